@@ -1,0 +1,64 @@
+"""How this project compiles with numba: the options and the cache, in one place.
+
+Nothing uses fastmath. Sums keep their order, so results do not depend on block boundaries.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without numba's reference counting.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_njit: Any = numba.njit
+_Base: Any = FunctionCache
+
+
+def inline(function: F) -> F:
+    """Compile a piece of a kernel. Only compiled code can call it."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, _njit(forceinline=True, **wrappers, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = _njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile at every start.
+        dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
+
+
+class _Cache(_Base):  # type: ignore[misc]
+    """numba's cache, made to notice edits to callees and to survive a damaged or full disk."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return (*super()._index_key(signature, codegen), _sources_digest(self._py_func))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # The base class first loads every compiler registry, which finished code does not need.
+        try:
+            return self._load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def _sources_digest(function: Any) -> str:
+    """Hash the files that a kernel is built from: its folder, and what it imports by name."""
+    package = function.__module__.partition(".")[0] + "."
+    homes = {getattr(value, "__module__", "") for value in function.__globals__.values()}
+    files = {Path(str(sys.modules[home].__file__)) for home in homes if home.startswith(package)}
+    files.update(Path(function.__code__.co_filename).parent.glob("*.py"), [Path(__file__)])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()

@@ -1,0 +1,168 @@
+"""A bank of models, one for each key."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from online_lr.errors import Diverged, Mistake
+from online_lr.learners import estimates, state
+from online_lr.learners.state import LANES, Array, Estimates, Flag, Floats, Learner, grown, zeros
+
+DEFAULT_LEARNING_RATE = 0.01
+_BY_KEY = ("models", "columns", "members", "matrices")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a bank learns."""
+
+    learner: str = "sgd"
+    learning_rate: float | None = None
+    half_life_records: float = 0
+    half_life_micros: float = 0
+    intercept: bool = True
+    guard: bool = True
+    coverage: float = 0.9
+    echoes: int = 0
+    """In how many later records a bad tick shows again, as a lag."""
+
+    def options(self) -> Array:
+        """As the kernel takes it."""
+        options = np.zeros(1, state.OPTIONS)
+        options["learner"] = Learner[self.learner.upper()]
+        options["learning_rate"] = self.learning_rate or DEFAULT_LEARNING_RATE
+        options["decay"] = 0.5 ** (1 / self.half_life_records) if self.half_life_records else 1
+        options["half_life"] = self.half_life_micros
+        options["miss_rate"] = 1 - self.coverage
+        options["patience"] = 3 + self.echoes
+        options["intercept"], options["guard"] = self.intercept, self.guard
+        return options
+
+
+class Bank:
+    """Owns the learners' arrays, and keeps them fit for a kernel that checks no bounds."""
+
+    def __init__(self, recipe: Recipe, width: int) -> None:
+        if width > state.MAX_FEATURES:
+            raise Mistake(f"There are {width:,} features. The limit is {state.MAX_FEATURES:,}.")
+        self.recipe, self.width, self.keys = recipe, width, 0
+        self.learner = Learner[recipe.learner.upper()]
+        self.options = recipe.options()
+        is_sgd, row = self.learner == Learner.SGD, state.padded(width + 1)
+        solves = is_sgd and width <= state.MAX_SOLVED
+        matrices = 2 if solves else int(self.learner == Learner.RLS)
+        self.models = zeros((0,), state.MODEL)
+        self.columns = zeros((0, width + 1), state.COLUMN)
+        self.members = zeros((0, width + 1 if is_sgd else 0), state.MEMBERS)
+        self.matrices = zeros((0, matrices, width, row))
+        self.tickets = zeros((0,), state.TICKET)
+        self._work = zeros((3 + width * solves, row))
+        self._directions = zeros((width, LANES))
+
+    def reserve(self, keys: int, tickets: int = 0) -> None:
+        """Make room for this many keys and tickets."""
+        self.tickets = grown(self.tickets, tickets)
+        if keys > self.keys:
+            for name in _BY_KEY:
+                setattr(self, name, grown(getattr(self, name), keys))
+            new = self.models[self.keys : keys]
+            new["trust"] = 1 / LANES
+            new["quantile"] = NormalDist().inv_cdf((1 + self.recipe.coverage) / 2)
+            self.keys = keys
+
+    def bind(self, steps: Array, x: Floats) -> Callable[[], float]:
+        """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
+        if steps.dtype != state.STEP or not steps.flags.c_contiguous:
+            raise TypeError("steps must be a contiguous array of STEP")
+        if x.dtype != np.float64 or x.shape != (len(steps), self.width):
+            raise TypeError(f"x must be float64, of shape {(len(steps), self.width)}")
+        arrays = (self.models, self.columns, self.members, self.matrices, self.tickets)
+        return partial(_loop(), self.options, *arrays, self._work, self._directions, steps, x)
+
+    def run(self, steps: Array, x: Floats) -> None:
+        """Carry out `steps`, whose keys and tickets are reserved, and fill in their results."""
+        self.bind(steps, x)()
+        if self.learner == Learner.LMS and (steps["flag"] == Flag.DIVERGED).any():
+            raise self.divergence(x[np.argmax(steps["flag"] == Flag.DIVERGED)])
+
+    def divergence(self, x: Floats) -> Diverged:
+        rate, limit = self.options["learning_rate"][0], 1 / (1 + float(x @ x))
+        return Diverged(
+            f"lms diverges at a learning rate of {rate:g}. Features of this size need a learning "
+            f"rate under about {limit:.1g}. Or use the default learner, sgd, which needs none."
+        )
+
+    def estimates(self) -> Estimates:
+        arrays = (getattr(self, name)[: self.keys] for name in _BY_KEY)
+        return estimates.of(self.learner, self.recipe.intercept, *arrays)
+
+    def snapshot(self) -> dict[str, Array]:
+        """A copy of everything learned."""
+        arrays = {name: _copy(getattr(self, name)[: self.keys]) for name in _BY_KEY}
+        numbers = np.flatnonzero(self.tickets["open"])
+        return arrays | {"ticket_numbers": numbers, "tickets": self.tickets[numbers]}
+
+    def restore(self, arrays: Mapping[str, Array], keys: int) -> None:
+        """Take over a snapshot of a bank of the same recipe and width."""
+        numbers = arrays["ticket_numbers"]
+        self.reserve(keys, int(numbers.max(initial=-1)) + 1)
+        for name in _BY_KEY:
+            state.fill(getattr(self, name)[:keys], arrays, name)
+        state.fill(tickets := np.zeros(len(numbers), state.TICKET), arrays, "tickets")
+        self.tickets[numbers] = tickets
+
+    def only(self, key: int) -> "Bank":
+        """A bank that holds a copy of this one key's model."""
+        bank = Bank(self.recipe, self.width)
+        bank.reserve(1)
+        for name in _BY_KEY:
+            getattr(bank, name)[0] = getattr(self, name)[key]
+        return bank
+
+    def widened(self, width: int) -> "Bank":
+        """This bank with more features, as if they had been constant so far."""
+        wider, d = Bank(self.recipe, width), self.width
+        wider.reserve(self.keys)
+        wider.models[: self.keys] = self.models[: self.keys]
+        places = np.r_[:d, width]
+        wider.columns[: self.keys, places] = self.columns[: self.keys]
+        if self.learner == Learner.SGD:
+            wider.members[: self.keys, places] = self.members[: self.keys]
+        if wider.matrices.size:
+            wider.matrices[: self.keys, :, :d, places] = self.matrices[: self.keys, :, :, : d + 1]
+        return wider
+
+    def assume(self, feature: int, value: float) -> None:
+        """Give a feature that `widened` added the value that it has had so far."""
+        for field in ("last", "low", "high"):
+            self.columns[field][:, feature] = value
+        if self.recipe.intercept:
+            self.columns["mean"][:, feature] = value
+            self.members["centre"][:, feature : feature + 1] = value
+
+
+def _copy(array: Array) -> Array:
+    """As bytes, which numpy copies many times faster than fields."""
+    return array.reshape(-1).view(np.uint8).copy().view(array.dtype).reshape(array.shape)
+
+
+@cache
+def _loop() -> Callable[..., float]:
+    """The kernel's entry point. It skips numba's dispatch, which costs more than a record."""
+    from numba import from_dtype, types
+
+    from online_lr.learners import loop
+
+    def array(dtype: Any, axes: int) -> Any:
+        return types.Array(from_dtype(np.dtype(dtype)), axes, "C")
+
+    records = (state.OPTIONS, 1), (state.MODEL, 1), (state.COLUMN, 2), (state.MEMBERS, 2)
+    others = ("f8", 4), (state.TICKET, 1), ("f8", 2), ("f8", 2), (state.STEP, 1)
+    x = types.Array(types.float64, 2, "A", readonly=True)
+    dispatcher: Any = loop.run
+    entry: Callable[..., float] = dispatcher.compile((*(array(*a) for a in records + others), x))
+    return entry

@@ -1,0 +1,100 @@
+"""Tell a bad tick from a real jump, and notice a stuck feed.
+
+A record is wild if its error is far beyond the typical one, or one of its values far outside all
+that came before. A wild record is held back. A run of them is a jump, and is learned.
+"""
+
+from consumers.jit import inline
+from online_lr.learners.state import Array, Flag, Floats, Record
+
+WILD = 50.0
+"""Typical errors, where a value is outside its range. Ordinary shocks reach about 40."""
+WILD_INSIDE = 500.0
+"""The same where every value has been seen before. The franc's jump in 2015 reached 190."""
+STUCK_AFTER = 32
+"""Live quotes repeat a whole record some 20 times in a row."""
+DISORDER = 7
+"""How many more wild records it takes to accept a run whose errors do not agree."""
+
+
+@inline
+def compare(model: Record, columns: Array, row: Floats) -> tuple[bool, float]:
+    """Whether the record repeats the last one, and by how many widths a value leaves its range."""
+    repeat, beyond = model.learned > 0, 0.0
+    for j in range(len(columns)):
+        column, value = columns[j], row[j]
+        repeat &= value == column.last
+        if (value < column.low or value > column.high) and column.high > column.low:
+            excess = max(column.low - value, value - column.high)
+            beyond = max(beyond, excess / (column.high - column.low))
+    return repeat, beyond
+
+
+@inline
+def judge(
+    options: Record,
+    model: Record,
+    columns: Array,
+    y: float,
+    error: float,
+    repeat: bool,
+    beyond: float,
+    news: bool,
+) -> tuple[Flag, bool]:
+    """The record's flag, and whether the past should be forgotten.
+
+    `news` is false for a label that has been judged already, with another forecast.
+    """
+    model.repeats = model.repeats + 1 if repeat else 0
+    if model.repeats >= STUCK_AFTER and model.tick > 0.0:  # A target that never moved is not stuck.
+        model.held = 0
+        return Flag.STUCK, False
+
+    # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
+    limit = (
+        (WILD if beyond else WILD_INSIDE) * model.typical_error + 10.0 * model.tick + 1e-9 * abs(y)
+    )
+    missed = abs(error) > limit and model.learned >= 28 + 2 * len(columns) and model.tick > 0.0
+    # A young range says little, so it allows more.
+    far = beyond > WILD and model.learned >= 4 and beyond > WILD * (1.0 + 100.0 / model.learned)
+    if not (missed or far):
+        model.held = 0
+        return Flag.NONE, False
+
+    if news or model.held == 0:
+        agrees = abs(error - model.held_error) <= 0.5 * abs(error) or not missed
+        model.agreeing = model.agreeing + 1 if agrees and model.held else 1
+        model.held += 1
+        model.held_error = error
+    shifted = model.agreeing >= options.patience
+    if not shifted and model.held < options.patience + DISORDER:
+        return Flag.OUTLIER, False
+
+    # After a shift, a shift back is still wild. After disorder, such errors are the norm.
+    typical = abs(error) / (2.0 * WILD_INSIDE if shifted else 4.0)
+    model.typical_error = max(model.typical_error, typical)
+    model.held = 0
+    model.jumps += 1
+    return Flag.JUMP, missed
+
+
+@inline
+def calibrate(model: Record, error: float) -> None:
+    model.typical_error += max(0.01, 1.0 / model.learned) * (abs(error) - model.typical_error)
+
+
+@inline
+def remember(model: Record, columns: Array, row: Floats) -> None:
+    """Take in the values of a record that was learned."""
+    d = len(columns) - 1
+    if model.learned == 0:
+        for j in range(d + 1):
+            columns[j].last = columns[j].low = columns[j].high = row[j]
+    move = abs(row[d] - columns[d].last)
+    if move > 0.0 and (move < model.tick or model.tick == 0.0):
+        model.tick = move
+    for j in range(d + 1):
+        column = columns[j]
+        column.last = row[j]
+        if row[j] < column.low or row[j] > column.high:
+            column.low, column.high = min(column.low, row[j]), max(column.high, row[j])

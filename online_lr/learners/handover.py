@@ -1,0 +1,39 @@
+"""Start any learner from a least-squares fit."""
+
+import numpy as np
+
+from online_lr.learners.bank import Bank, Recipe
+from online_lr.learners.estimates import triangle
+from online_lr.learners.state import Learner
+
+FIRST_SOLVE = 100
+"""sgd's regression on changes starts from nothing, and needs some records before it is solved."""
+
+
+def convert(fit: Bank, recipe: Recipe) -> Bank:
+    """A bank of another recipe that has the θ, scores and experience of the `rls` bank `fit`."""
+    bank, keys, d = Bank(recipe, fit.width), fit.keys, fit.width
+    bank.reserve(keys)
+    models, columns = bank.models[:keys], bank.columns[:keys]
+    quantile = models["quantile"].copy()
+    models[:], columns[:], bank.tickets = fit.models[:keys], fit.columns[:keys], fit.tickets
+    models["quantile"] = quantile
+    theta = fit.estimates()
+    if bank.learner == Learner.RLS:
+        bank.matrices[:keys] = fit.matrices[:keys]
+    elif bank.learner == Learner.LMS:
+        columns["theta"] = np.c_[theta.coefficients, theta.intercept]
+    else:
+        members = bank.members[:keys]
+        members["centre"] = columns["mean"][:, :, None]
+        members["slope"][:, :d] = theta.coefficients[:, :, None]
+        models["blend_variance"] = models["variance"]
+        variances = columns["spread"] / np.maximum(models["weight"], 1)[:, None]
+        members["scale"] = variances[:, :, None]
+        columns["moves"] = 1  # The fit's scales are only a first guess at each member's own.
+        if bank.matrices.size:
+            r = triangle(fit.matrices[:keys, 0])
+            products = (r[:, :, :d] * columns["pivot"][:, :d, None]).transpose(0, 2, 1) @ r
+            bank.matrices[:keys, 0, :, : d + 1] = products
+        models["until_solve"] = FIRST_SOLVE
+    return bank

@@ -1,0 +1,43 @@
+"""Running errors, the noise level, and the width of the prediction interval."""
+
+import math
+
+from consumers.jit import inline
+from online_lr.learners.state import Record
+
+RECENT_GAIN = 0.005
+NOISE_GAIN = 0.02
+QUANTILE_GAIN = 0.05
+
+
+@inline
+def describe(model: Record, step: Record) -> None:
+    """Give a prediction its noise level and margin, which only past errors decide."""
+    step.experience = min(model.learned, 2**31 - 1)
+    step.noise = math.sqrt(model.variance) if model.scored else math.nan
+    step.margin = model.quantile * step.noise
+
+
+@inline
+def score(model: Record, error: float, baseline_error: float) -> None:
+    squared, baseline_squared = error * error, baseline_error * baseline_error
+    model.scored += 1
+    model.squared += squared
+    model.absolute += abs(error)
+    model.baseline_squared += baseline_squared
+    gain = max(RECENT_GAIN, 1.0 / model.scored)
+    model.recent_squared += gain * (squared - model.recent_squared)
+    model.recent_absolute += gain * (abs(error) - model.recent_absolute)
+    model.recent_baseline_squared += gain * (baseline_squared - model.recent_baseline_squared)
+
+
+@inline
+def calibrate(options: Record, model: Record, error: float, margin: float) -> None:
+    """Follow the noise level; widen the interval after a miss and narrow it after a hit.
+
+    The two balance only at the chosen miss rate, whatever the errors' distribution.
+    """
+    model.variance += max(NOISE_GAIN, 1.0 / model.scored) * (error * error - model.variance)
+    if margin > 0.0:
+        factor = 1.0 + QUANTILE_GAIN * ((abs(error) > margin) - options.miss_rate)
+        model.quantile = min(max(model.quantile * factor, 1e-6), 1e3)

@@ -1,0 +1,148 @@
+"""The default learner: a blend of eight linear models that forget at different speeds.
+
+Each member predicts  ȳ + Σ slope·(x − x̄)  about running centres of its own, and takes an implicit
+gradient step on columns divided by their running scale. A member whose centres are the last record
+regresses changes on changes. Two members have their slopes set to least squares now and then,
+which is what copes with collinear columns. A blend of linear models is linear, so there is one θ.
+
+The members are the lanes of one `Lanes`: each line below acts on all eight.
+"""
+
+import numpy as np
+
+from consumers.jit import inline
+from online_lr.learners.lanes import Lanes, lane, larger, load, store, total
+from online_lr.learners.state import LANES, TINY, Array, Floats, Record
+
+# The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
+CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
+SLOPE_GAINS = np.array([0.0, 0.01, 0.1, 0.5, 0.02, 0.0, 0.03, 0.3])
+LEVELS, CHANGES = 0, 5
+"""The least-squares members."""
+CHANGES_DECAY = 0.998
+SCALE_GAIN = 0.002
+BLEND_RATE = 0.125
+BLEND_CAUTION = 0.25
+
+
+@inline
+def guess(members: Array, row: Floats) -> Lanes:
+    """Every member's prediction."""
+    d = len(members) - 1
+    guesses = load(members[d].centre, 0)
+    for j in range(d):
+        guesses += load(members[j].slope, 0) * (row[j] - load(members[j].centre, 0))
+    return guesses
+
+
+@inline
+def blend(model: Record, guesses: Lanes) -> float:
+    """The members' weighted mean. Taken about one of them, it is exact where they agree."""
+    first = lane(guesses, LEVELS)
+    return float(first + total(load(model.trust, 0) * (guesses - first)))
+
+
+@inline
+def reweigh(model: Record, guesses: Lanes, prediction: float, error: float) -> None:
+    """Move trust to the members that pulled the blend towards the target."""
+    model.blend_variance += max(0.01, 1.0 / model.weight) * (error * error - model.blend_variance)
+    pull = guesses - prediction
+    merit = BLEND_RATE / (model.blend_variance + TINY) * pull * (error - BLEND_CAUTION * pull)
+    trust = load(model.trust, 0) * (1.0 + larger(merit, 0.0)) / (1.0 + larger(0.0 - merit, 0.0))
+    # A share goes to all alike, so that a member can come back when the market changes.
+    share = 1.0 / (model.weight + 10.0)
+    store(model.trust, 0, trust * ((1.0 - share) / total(trust)) + share / LANES)
+
+
+@inline
+def start(members: Array, products: Floats, row: Floats) -> None:
+    """Centre every member on this record and forget the earlier ones. The slopes stay."""
+    for j in range(len(members)):
+        members[j].centre[:] = row[j]
+    products[:] = 0.0
+
+
+@inline
+def learn(
+    options: Record,
+    model: Record,
+    columns: Array,
+    members: Array,
+    products: Floats,
+    row: Floats,
+    guesses: Lanes,
+    decay: float,
+    work: Floats,
+    directions: Floats,
+) -> None:
+    d = len(members) - 1
+    young = 1.0 / model.weight
+    centre_gain = larger(load(CENTRE_GAINS, 0), young) * options.intercept
+    slope_gain = larger(load(SLOPE_GAINS, 0) * (1.0 / max(d, 1)), young)
+    levels, changes = work[0], work[1]
+
+    length = 0.0 * centre_gain
+    for j in range(d + 1):
+        column, member = columns[j], members[j]
+        centre, scale = load(member.centre, 0), load(member.scale, 0)
+        offset = row[j] - centre
+        store(member.centre, 0, centre + centre_gain * offset)
+        levels[j], changes[j] = lane(offset, LEVELS), lane(offset, CHANGES)
+        if j == d:
+            break
+        # A column at rest keeps its scale, or its next move would look enormous.
+        if row[j] != column.last or not options.intercept:
+            column.moves += 1.0
+            scale += max(SCALE_GAIN, 1.0 / column.moves) * (offset * offset - scale)
+            store(member.scale, 0, scale)
+        direction = offset / (scale + TINY)
+        store(directions[j], 0, direction)
+        length += offset * direction
+
+    # The implicit step: however large the gain or the record, it never overshoots.
+    step = slope_gain * (row[d] - guesses) / (1.0 + slope_gain * length)
+    for j in range(d):
+        store(members[j].slope, 0, load(members[j].slope, 0) + step * load(directions[j], 0))
+
+    if len(products):
+        _accumulate(products[0], levels, decay, 1.0 - lane(centre_gain, LEVELS))
+        _accumulate(products[1], changes, min(decay, CHANGES_DECAY), 1.0)
+        model.until_solve -= 1
+        if model.until_solve <= 0 and model.weight >= d + 2:
+            model.until_solve = min(1 + int(model.weight) // 16, max(64, 24 * d))
+            _solve(products[0], members, LEVELS, work)
+            _solve(products[1], members, CHANGES, work)
+
+
+@inline
+def _accumulate(products: Floats, offsets: Floats, decay: float, weight: float) -> None:
+    """Add a record to the upper triangle of the sums of products."""
+    d = len(products)
+    for at in range(0, d + 1, LANES):
+        weighted = weight * load(offsets, at)
+        for i in range(min(at + LANES, d)):
+            store(products[i], at, decay * load(products[i], at) + offsets[i] * weighted)
+
+
+@inline
+def _solve(products: Floats, members: Array, member: int, work: Floats) -> None:
+    """Set a member's slopes to least squares. A column that adds nothing keeps its slope."""
+    d = len(products)
+    for i in range(d):
+        for at in range(0, d + 1, LANES):
+            store(work[i], at, load(products[i], at))
+    for i in range(d):
+        if work[i, i] <= 1e-10 * products[i, i] + TINY:
+            work[i, i] = 0.0
+            continue
+        inverse = 1.0 / work[i, i]
+        for k in range(i + 1, d):
+            factor = work[i, k] * inverse
+            for at in range(k // LANES * LANES, d + 1, LANES):
+                store(work[k], at, load(work[k], at) - factor * load(work[i], at))
+    for i in range(d - 1, -1, -1):
+        if work[i, i] > 0.0:
+            remainder = work[i, d]
+            for k in range(i + 1, d):
+                remainder -= work[i, k] * members[k].slope[member]
+            members[i].slope[member] = remainder / work[i, i]

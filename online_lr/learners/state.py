@@ -1,0 +1,177 @@
+"""What a learner remembers, as plain arrays whose first axis is the key.
+
+With d features there are d + 1 columns: the features in order, then the target.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Record: TypeAlias = Any
+"""One element of a structured array, as compiled code sees it."""
+
+LANES = 8
+LARGEST = 1e50
+"""A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
+TINY = 1e-100
+MAX_FEATURES = 4096
+MAX_SOLVED = 64
+"""With more features than this, `sgd` does without its two least-squares members."""
+
+
+class Learner(IntEnum):
+    SGD = 0
+    LMS = 1
+    RLS = 2
+
+
+class Action(IntEnum):
+    LEARN = 0  # Predict, then learn if there is a target.
+    PREDICT = 1  # Change nothing.
+    FORECAST = 2  # Predict, and keep the prediction on a ticket until its label comes.
+    LABEL = 3  # Score a ticket and learn its record.
+    SAME_LABEL = 4  # The same, where the step before had its label from the same record.
+
+
+class Flag(IntEnum):
+    NONE = 0
+    JUMP = 1  # Learned, as the start of a new regime.
+    OUTLIER = 2
+    STUCK = 3
+    UNUSABLE = 4
+    DIVERGED = 5
+
+
+def _fields(**kinds: Any) -> np.dtype[np.void]:
+    return np.dtype(list(kinds.items()), align=True)
+
+
+_LANES = ("f8", (LANES,))
+
+OPTIONS = _fields(
+    learner="i8",
+    learning_rate="f8",
+    decay="f8",  # What each record leaves of the weight of the earlier ones.
+    half_life="f8",  # In microseconds; 0 where forgetting goes by records.
+    miss_rate="f8",  # The share of targets that should fall outside the interval.
+    patience="i8",  # The run of wild records that makes a jump.
+    intercept="?",
+    guard="?",
+)
+
+STEP = _fields(
+    key="i4",
+    ticket="i4",
+    time="i8",
+    y="f8",
+    action="u1",
+    # The loop fills in the rest.
+    flag="u1",
+    experience="i4",  # How many records the prediction had to go on.
+    prediction="f8",
+    baseline="f8",  # "No change"; NaN while no target is known.
+    noise="f8",
+    margin="f8",  # Half the interval's width.
+)
+
+MODEL = _fields(
+    learned="i8",
+    weight="f8",  # The count of learned records, less what is forgotten.
+    time="i8",
+    # sgd
+    trust=_LANES,  # The members' shares in the blend.
+    blend_variance="f8",
+    until_solve="i8",
+    # scores
+    scored="i8",
+    squared="f8",
+    absolute="f8",
+    baseline_squared="f8",
+    recent_squared="f8",
+    recent_absolute="f8",
+    recent_baseline_squared="f8",
+    variance="f8",
+    quantile="f8",
+    # guard
+    typical_error="f8",
+    tick="f8",  # The target's smallest move so far.
+    held="i8",
+    held_error="f8",
+    agreeing="i8",
+    repeats="i8",
+    jumps="i8",
+)
+
+COLUMN = _fields(
+    last="f8",
+    low="f8",
+    high="f8",
+    moves="f8",  # sgd: how often the value changed.
+    theta="f8",  # lms: the coefficient. The target's column holds the intercept.
+    mean="f8",  # rls
+    spread="f8",  # rls: the sum of squares about the mean.
+    pivot="f8",  # rls: the part of that sum which earlier columns do not explain.
+)
+
+MEMBERS = _fields(centre=_LANES, slope=_LANES, scale=_LANES)
+
+TICKET = _fields(
+    guesses=_LANES,
+    prediction="f8",
+    baseline="f8",
+    noise="f8",
+    margin="f8",
+    experience="i4",
+    open="?",
+)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What the models believe and how well they have done, with a row for each key."""
+
+    learned: Array
+    intercept: Floats
+    coefficients: Floats
+    figures: dict[str, Array]
+    """rmse, mae, baseline_rmse and whatever else the learner knows. NaN is unknown."""
+    errors: Floats | None = None
+    """Standard errors: the coefficients', then the intercept's."""
+
+
+def padded(width: int) -> int:
+    """A row's length in memory: whole groups of lanes."""
+    return -(-width // LANES) * LANES
+
+
+def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """`np.zeros`, starting on a cache line, so that no group of lanes straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array` with at least `length` rows. New rows are zero, and growth is geometric."""
+    if length <= len(array):
+        return array
+    larger = zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def fill(target: Array, saved: Mapping[str, Array], name: str) -> None:
+    """Copy in a saved array, whole or field by field. It must have exactly the target's shape."""
+    if name not in saved and target.dtype.names:
+        for field in target.dtype.names:
+            fill(target[field], saved, f"{name}.{field}")
+    elif saved[name].shape != target.shape:
+        raise ValueError(f"{name} has the shape {saved[name].shape}, not {target.shape}")
+    else:
+        target[...] = saved[name]
