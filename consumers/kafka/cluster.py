@@ -1,0 +1,120 @@
+"""Reach the brokers, ask them about topics, and explain it when that fails."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.protocol.consumer import IsolationLevel
+
+from consumers.source import SourceError, Unreachable, WrongSource
+
+EARLIEST, LATEST = -2, -1
+CONNECT_SECONDS = 5
+
+
+class _Complaints(logging.Handler):
+    """kafka-python gives the cause of a failed connection only to its log."""
+
+    heard: deque[str] = deque(maxlen=100)  # noqa: RUF012
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.heard.append(record.getMessage())
+
+
+# Its DEBUG lines hold SASL passwords, so the level is set here and not inherited.
+logging.getLogger("kafka").setLevel(logging.WARNING)
+logging.getLogger("kafka").addHandler(_Complaints())
+
+
+@dataclass(frozen=True)
+class TopicFacts:
+    id: str
+    partitions: list[int]
+
+
+class Cluster:
+    def __init__(self, connection: Mapping[str, Any]) -> None:
+        """`connection` holds the keyword arguments that all of kafka-python's clients take."""
+        self.address = ",".join(connection["bootstrap_servers"])
+        self.connection = {
+            "client_id": "online-lr",
+            "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
+            "reconnect_backoff_max_ms": 1000,
+            **connection,
+        }
+        self.admin = self.client(KafkaAdminClient, request_timeout_ms=CONNECT_SECONDS * 1000)
+
+    def client(self, kind: Any, **options: Any) -> Any:
+        _Complaints.heard.clear()
+        options |= {} if kind is KafkaAdminClient else {"metrics_enabled": False}
+        try:
+            return kind(**self.connection | options)
+        except errors.KafkaError as error:
+            cause = self._diagnose(error)
+            raise Unreachable(f"Cannot connect to Kafka at {self.address}: {cause}") from None
+
+    def _diagnose(self, error: Exception) -> str:
+        heard = " ".join([*_Complaints.heard, str(error)])
+        logs_in = "sasl_mechanism" in self.connection
+        login = "the login was refused. Check the user name, the password and the SASL mechanism."
+        causes = {
+            "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted, or is for another host. "
+            "Name its authority with --tls-ca.",
+            "Handshake failed": "the TLS handshake failed. Is this a TLS port?",
+            "Invalid frame length": "it does not answer in plain Kafka. If it uses TLS, add --tls.",
+            "Authentication": login if logs_in else None,
+            "socket disconnected": login
+            if logs_in
+            else "it hung up. Does it need --sasl or --tls?",
+            "ECONNREFUSED": "nothing listens there. Check --brokers, and that the broker is up.",
+            "DNS": "the host name is unknown. Check --brokers.",
+            "TimeoutError": f"no answer within {CONNECT_SECONDS} seconds. Check --brokers.",
+        }
+        found = (cause for sign, cause in causes.items() if cause and sign in heard)
+        return next(found, str(error))
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.KafkaError as error:
+            raise SourceError(f"Kafka at {self.address} failed: {error}") from error
+
+    def describe(self, topic: str) -> TopicFacts | None:
+        """None if there is no such topic. Asking does not create it."""
+        (found,) = self.admin.describe_topics([topic])
+        error = errors.for_code(found["error_code"])
+        if error in (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError):
+            return None
+        if error is errors.TopicAuthorizationFailedError:
+            raise WrongSource(f"This user may not read the topic {topic!r}.")
+        if error is not errors.NoError:
+            raise error(topic)
+        partitions = sorted(each["partition_index"] for each in found["partitions"])
+        return TopicFacts(str(found["topic_id"] or ""), partitions)
+
+    def offsets(self, topic: str, partitions: Iterable[int], when: int) -> dict[int, int]:
+        """For each partition the offset at `EARLIEST`, `LATEST`, or a time in milliseconds."""
+        asked = {TopicPartition(topic, partition): when for partition in partitions}
+        answers = self.admin.list_partition_offsets(asked, IsolationLevel.READ_COMMITTED)
+        found = {each.partition: answer.offset for each, answer in answers.items()}
+        beyond = [partition for partition, offset in found.items() if offset < 0]
+        return found | (self.offsets(topic, beyond, LATEST) if beyond and when >= 0 else {})
+
+    def ensure(self, topic: str, partitions: int | None = None, **configs: str) -> None:
+        """Create a topic unless it is there. Its configs are given with `_` for `.`."""
+        with self.explaining():
+            if not self.describe(topic):
+                dotted = {name.replace("_", "."): value for name, value in configs.items()}
+                with suppress(errors.TopicAlreadyExistsError):
+                    self.admin.create_topics(
+                        {topic: {"num_partitions": partitions or -1, "configs": dotted}}
+                    )
+            self.admin.wait_for_topics([topic])
+
+    def close(self) -> None:
+        self.admin.close()

@@ -1,0 +1,122 @@
+"""Interleave the partitions by timestamp, so that a backlog is learned in its own order."""
+
+from collections import deque
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from consumers.kafka.batches import Array, Fetched, lines
+from consumers.source import Block, Position
+
+KEY, TIMESTAMP = "@key", "@timestamp"
+
+
+class MessageBlock(Block):
+    fields = (KEY, TIMESTAMP)
+
+    def __init__(
+        self, buffer: Array, messages: Array, partitions: Array, before: Position, after: Position
+    ) -> None:
+        self.name, self.count = after["topic"], len(messages)
+        self.data = lines(buffer, messages["value_at"], messages["value_size"])
+        self.partitions, self.offsets = partitions, messages["offset"]
+        self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
+
+    def field(self, name: str) -> bytes | Array:
+        if name == TIMESTAMP:
+            return self._messages["timestamp"]
+        return lines(self._buffer, self._messages["key_at"], self._messages["key_size"])
+
+    def position(self, lines: int) -> Position:
+        if lines == self.count:
+            return self._after
+        taken = zip(self.partitions[:lines].tolist(), self.offsets[:lines].tolist(), strict=True)
+        moved = {str(partition): offset + 1 for partition, offset in dict(taken).items()}
+        return self._before | {"offsets": self._before["offsets"] | moved}
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, partition {self.partitions[line]}, offset {self.offsets[line]}"
+
+
+@dataclass
+class _Piece:
+    fetched: Fetched
+    messages: Array
+    order: Array
+    """The timestamps, held up so that they never fall: a partition's own order comes first."""
+
+
+class Merge:
+    """Holds fetched messages until no partition can still bring an earlier one."""
+
+    def __init__(self, start: Position) -> None:
+        self.position = start
+        self._pieces: dict[int, deque[_Piece]] = {}
+
+    def add(self, partition: int, fetched: Fetched) -> None:
+        pieces, order = self._pieces.setdefault(partition, deque()), fetched.messages["timestamp"]
+        floor = max((piece.order[-1] for piece in pieces if len(piece.order)), default=0)
+        pieces.append(
+            _Piece(fetched, fetched.messages, np.maximum(np.maximum.accumulate(order), floor))
+        )
+
+    def held(self, partition: int) -> int:
+        return sum(len(piece.fetched.buffer) for piece in self._pieces.get(partition, ()))
+
+    def __bool__(self) -> bool:
+        return any(self._pieces.values())
+
+    def take(self, behind: Collection[int]) -> MessageBlock | None:
+        """All that is safe to pass on, given the partitions that have more to fetch."""
+        latest = [
+            max(
+                (piece.order[-1] for piece in self._pieces.get(partition, ()) if len(piece.order)),
+                default=-1,
+            )
+            for partition in behind
+        ]
+        until = min(latest, default=np.iinfo(np.int64).max)
+        taken: list[tuple[int, _Piece]] = []
+        moved = {}
+        for partition, pieces in sorted(self._pieces.items()):
+            while pieces:
+                piece = pieces[0]
+                if count := int(np.searchsorted(piece.order, until, side="right")):
+                    taken.append(
+                        (
+                            partition,
+                            _Piece(piece.fetched, piece.messages[:count], piece.order[:count]),
+                        )
+                    )
+                piece.messages, piece.order = piece.messages[count:], piece.order[count:]
+                if len(piece.messages):
+                    moved[str(partition)] = int(piece.messages["offset"][0])
+                    break
+                moved[str(partition)] = pieces.popleft().fetched.offset
+        before = self.position
+        self.begin(moved)
+        return MessageBlock(*_interleave(taken), before, self.position) if taken else None
+
+    def begin(self, offsets: Mapping[str, int]) -> None:
+        self.position = self.position | {"offsets": self.position["offsets"] | offsets}
+
+
+def _interleave(taken: list[tuple[int, _Piece]]) -> tuple[Array, Array, Array]:
+    """One buffer, its messages in order, and their partitions."""
+    partitions = np.repeat(
+        [partition for partition, _ in taken], [len(piece.order) for _, piece in taken]
+    )
+    if len(taken) == 1:
+        return taken[0][1].fetched.buffer, taken[0][1].messages, partitions
+    buffers, tables, size = [], [], 0
+    for _, piece in taken:
+        table = piece.messages.copy()
+        start, end = table["key_at"][0], table["value_at"][-1] + max(table["value_size"][-1], 0)
+        table["key_at"] += size - start
+        table["value_at"] += size - start
+        buffers.append(piece.fetched.buffer[start:end])
+        tables.append(table)
+        size += end - start
+    order = np.argsort(np.concatenate([piece.order for _, piece in taken]), kind="stable")
+    return np.concatenate(buffers), np.concatenate(tables).take(order), partitions[order]

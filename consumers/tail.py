@@ -1,0 +1,203 @@
+"""A file that is still being written, and may be rotated."""
+
+import logging
+import os
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from consumers import rotation
+from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of, whole_lines
+from consumers.source import (
+    BLOCK_BYTES,
+    MAX_LINE_BYTES,
+    Block,
+    OtherSource,
+    Position,
+    Source,
+    WrongSource,
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _File:
+    descriptor: int
+    cursor: Cursor
+    exhausted: tuple[int, int, int] | None = None
+    """The size and times at which there was last nothing to read."""
+
+
+class Tail(Source):
+    """Follows the file at `path`, and the one before it for the sake of late writes."""
+
+    def __init__(self, path: str, position: Position | None, from_end: bool = False) -> None:
+        self._path = Path(path)
+        self._files: list[_File] = []  # Oldest first.
+        self._samples: list[Block] = []
+        self._last: Mark | None = None  # The newest file that is no longer followed.
+        self._active = time.monotonic()
+        if self._path.exists() and not self._path.is_file():
+            raise WrongSource(f"{path} is not a regular file. To read a pipe, use `replay`.")
+        if marks := marks_of(position):
+            self._resume(marks)
+        elif not self._path.exists():
+            log.info("Waiting for %s to appear.", path)
+        elif from_end and position is None:
+            self._skip_to_end()
+        self._start = position_of(self._marks())
+        for file in self._files:
+            self._add_sample(file)
+
+    def _resume(self, marks: list[Mark]) -> None:
+        for mark in reversed(marks):
+            taken = [file.cursor.inode for file in self._files]
+            path = rotation.find(self._path, mark, taken)
+            if path and (mark is marks[-1] or path != self._path):
+                self._files.insert(0, self._reopen(path, mark))
+            elif mark is marks[-1]:
+                if mark.path != str(self._path) and Path(mark.path).name != self._path.name:
+                    raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
+                self._lose(mark)
+
+    def _reopen(self, path: Path, mark: Mark) -> _File:
+        descriptor = os.open(path, os.O_RDONLY)
+        head, edge = rotation.witnesses(descriptor, mark.offset)
+        place = (mark.stream, mark.offset, mark.line, mark.crc)
+        inode = os.fstat(descriptor).st_ino
+        return _File(descriptor, Cursor(str(self._path), *place, head, edge, inode, mark.modified))
+
+    def _lose(self, mark: Mark) -> None:
+        self._last = mark
+        log.warning(
+            "%s was truncated or replaced after line %s, and no copy of it is beside it. Any lines "
+            "that followed are lost. Reading the new file from its start.",
+            self._path,
+            f"{mark.line:,}",
+        )
+
+    def _skip_to_end(self) -> None:
+        file = self._follow(self._path)
+        end = os.fstat(file.descriptor).st_size
+        while file.cursor.offset < end and self._read(file):
+            pass
+
+    def _add_sample(self, file: _File) -> None:
+        """Show the head of a file that is joined midway, since its header is there."""
+        data = os.pread(file.descriptor, min(file.cursor.offset, BLOCK_BYTES), 0).lstrip(b"\0")
+        if data := data[: data.rfind(b"\n") + 1]:
+            self._samples.append(FileBlock(Cursor(file.cursor.path, file.cursor.stream), data))
+            self._samples[-1].sample = True
+
+    def start(self) -> Position:
+        return self._start
+
+    def poll(self, timeout: float) -> Block | None:
+        if self._samples:
+            return self._samples.pop(0)
+        deadline = time.monotonic() + timeout
+        while True:
+            # Looking before reading means that all written to the old file before the new one
+            # began is read first.
+            newer = self._successor()
+            for file in list(self._files):
+                if block := self._read(file):
+                    self._active = time.monotonic()
+                    return block
+            if newer and newer == self._successor():
+                self._follow(newer[0])
+                continue
+            if (now := time.monotonic()) >= deadline:
+                return None
+            time.sleep(min(max((now - self._active) / 50, 0.0003), 0.01))
+
+    def _successor(self) -> tuple[Path, int] | None:
+        """The next file to follow and its inode, once the writer has moved on."""
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            return None
+        known = [file.cursor.inode for file in self._files]
+        if status.st_ino in known or not status.st_size:
+            return None
+        newest = self._newest()
+        between = rotation.successors(self._path, newest, known) if newest else []
+        path = between[0] if between else self._path
+        return path, path.stat().st_ino
+
+    def _newest(self) -> Mark | None:
+        marks = [*self._marks(), *filter(None, [self._last])]
+        return max(marks, key=lambda mark: mark.stream, default=None)
+
+    def _follow(self, path: Path) -> _File:
+        newest, descriptor = self._newest(), os.open(path, os.O_RDONLY)
+        status = os.fstat(descriptor)
+        stream = newest.stream + 1 if newest else 0
+        cursor = Cursor(str(self._path), stream, inode=status.st_ino, modified=status.st_mtime_ns)
+        self._files.append(_File(descriptor, cursor))
+        if newest:
+            log.info("Following a new file: %s.", path)
+        if len(self._files) > 2:
+            old = self._files.pop(0)
+            if os.fstat(old.descriptor).st_size > old.cursor.offset:
+                log.warning("A rotated file ends in an unfinished line, which was not learned.")
+            os.close(old.descriptor)
+        return self._files[-1]
+
+    def _read(self, file: _File) -> FileBlock | None:
+        status, cursor = os.fstat(file.descriptor), file.cursor
+        state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if state == file.exhausted and status.st_size >= cursor.offset:
+            return None
+        # One read takes the witness and the news together, so no truncation can fall between.
+        for size in (BLOCK_BYTES, MAX_LINE_BYTES + 1):
+            wanted = len(cursor.edge) + min(size, max(status.st_size - cursor.offset, 0))
+            data = os.pread(file.descriptor, wanted, cursor.offset - len(cursor.edge))
+            if not data.startswith(cursor.edge):
+                return self._find_copy(file)
+            data = data[len(cursor.edge) :]
+            if b"\n" in data or data.startswith(b"\0") or len(data) < size:
+                break
+        if data.startswith(b"\0"):  # The hole left by a writer whose file was truncated under it.
+            file.cursor = cursor.past(data[: len(data) - len(data.lstrip(b"\0"))], 0)
+            return self._read(file) if len(data) < BLOCK_BYTES else self._empty(file)
+        if not (size := whole_lines(data, cursor)):
+            # A write within the same clock tick leaves the times as they are.
+            file.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
+            return None
+        start = replace(cursor, modified=status.st_mtime_ns)
+        block = FileBlock(start, data[:size], self._marks(file))
+        file.cursor = block.end
+        return block
+
+    def _empty(self, file: _File) -> FileBlock:
+        return FileBlock(file.cursor, b"", self._marks(file))
+
+    def _find_copy(self, file: _File) -> FileBlock | None:
+        """The file was truncated. Finish its copy, if there is one."""
+        mark, index = file.cursor.mark(), self._files.index(file)
+        copy = rotation.find(self._path, mark, [each.cursor.inode for each in self._files])
+        os.close(self._files.pop(index).descriptor)
+        if copy:
+            log.warning(
+                "%s was copied to %s and truncated. Any lines written between the two are lost.",
+                self._path,
+                copy,
+            )
+            self._files.insert(index, self._reopen(copy, mark))
+            return self._read(self._files[index])
+        if index == len(self._files):
+            self._lose(mark)
+        return None
+
+    def _marks(self, but: _File | None = None) -> list[Mark]:
+        return [file.cursor.mark() for file in self._files if file is not but]
+
+    def backlog(self) -> tuple[int, str]:
+        sizes = (os.fstat(file.descriptor).st_size - file.cursor.offset for file in self._files)
+        return sum(max(size, 0) for size in sizes), "bytes"
+
+    def close(self) -> None:
+        while self._files:
+            os.close(self._files.pop().descriptor)

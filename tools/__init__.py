@@ -1,0 +1,1 @@
+"""For developing and trying online-lr. Not part of the installed package."""
