@@ -1,0 +1,57 @@
+"""Settle which columns a run reads, from its settings and a survey of the feed's head."""
+
+from online_lr.errors import Mistake, listed
+from online_lr.features.expressions import names_in, parse
+from online_lr.flow import Columns
+from online_lr.records.dialect import Undecided, find, matches
+from online_lr.records.survey import Survey, conditions
+from online_lr.settings import Settings
+
+
+def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
+    if not settings.target:
+        numeric = listed(survey.numeric_columns(final=True))
+        raise Mistake(f"Name the column to predict with --target. The numeric ones are: {numeric}.")
+    time = survey.time_columns()
+    if settings.timed and not time:
+        raise Undecided("Durations and joins need each record's time. Name its column with --time.")
+    if settings.join:
+        return _joined(settings, time)
+
+    names = survey.dialect.names
+    target = parse(settings.target, names)
+    of_target = [find(name, names) for name in names_in(target)]
+    features = list(settings.features) or _others(settings, survey, [*of_target, *time], final)
+    trees = [parse(feature, names) for feature in features]
+    resolved = [find(tree, names) if isinstance(tree, str) else tree for tree in trees]
+    if len(set(resolved)) < len(resolved):
+        twice = next(f for f, r in zip(features, resolved, strict=True) if resolved.count(r) > 1)
+        raise Mistake(f"The feature {twice!r} is given twice.")
+    if not settings.horizon and (of_target[0] if isinstance(target, str) else target) in resolved:
+        raise Mistake(
+            f"{settings.target!r} is both the target and a feature. "
+            f"To predict it from its past, use lag({settings.target},1) or a --horizon."
+        )
+    inputs = names_in(*trees, target)
+    return Columns(settings.target, features, inputs, time, settings.key, settings.timed)
+
+
+def _others(settings: Settings, survey: Survey, taken: list[str], final: bool) -> list[str]:
+    """The default features."""
+    for name in filter(None, (settings.key, *conditions(settings))):
+        taken = taken + matches(name, survey.names)
+    others = [name for name in survey.numeric_columns(final) if name not in taken]
+    if not others and not settings.horizon:
+        raise Undecided(
+            f"No other column holds numbers, of: {listed(survey.names)}. Name the features, "
+            f"or predict the target from its past with --features 'lag({settings.target},1)'."
+        )
+    return others or [settings.target]
+
+
+def _joined(settings: Settings, time: list[str]) -> Columns:
+    if not settings.features:
+        raise Mistake("With --join, name the symbols to regress on with --features.")
+    return Columns(
+        settings.target, list(settings.features), [settings.price], time, settings.join, True
+    )

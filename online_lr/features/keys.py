@@ -1,0 +1,51 @@
+"""Number the symbols in the order of their first appearance."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from online_lr.errors import Mistake, shorten
+from online_lr.learners.state import Array
+
+MAX_KEY_LENGTH = 1000
+
+
+class Keys:
+    def __init__(self, names: Iterable[str], most: int) -> None:
+        self._numbers = {name: number for number, name in enumerate(names)}
+        self._most = most
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._numbers)
+
+    def find(self, keys: pl.Series) -> Array:
+        """Each key's number, or -1."""
+        if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
+            known = pl.Series(self.names, dtype=pl.String)
+            numbers = pl.Series(np.arange(len(self), dtype=np.int32))
+            found = keys.replace_strict(known, numbers, default=-1, return_dtype=pl.Int32)
+            return found.to_numpy(writable=True)
+        return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
+
+    def number(self, keys: pl.Series) -> Array:
+        """Each key's number. New keys get new ones."""
+        numbers = self.find(keys)
+        if len(new := np.flatnonzero(numbers < 0)):
+            for key in keys.gather(new).unique(maintain_order=True):
+                if len(self) >= self._most:
+                    raise Mistake(
+                        f"Key {shorten(key, 40)!r} is one more than the limit of {self._most:,}. "
+                        "Check that --key names the symbol's column, or raise --max-keys."
+                    )
+                if len(key) > MAX_KEY_LENGTH:
+                    raise Mistake(
+                        f"Key {shorten(key, 40)!r} is over {MAX_KEY_LENGTH:,} characters."
+                    )
+                self._numbers[key] = len(self)
+            numbers[new] = self.find(keys.gather(new))
+        return numbers

@@ -1,0 +1,168 @@
+"""Records in, examples out."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from online_lr.features import clock
+from online_lr.features.derived import Derived
+from online_lr.features.expressions import names_in, parse
+from online_lr.features.horizon import Horizon
+from online_lr.features.join import Join
+from online_lr.features.keys import Keys
+from online_lr.flow import Columns, Examples, Reason, Records
+from online_lr.learners.state import LARGEST, STEP, Array, Floats, fill, grown
+from online_lr.settings import Settings
+
+DEFAULT_MAX_AGE = 60 * 10**6
+
+
+class _Rows:
+    """The records that are still in play, and why the others are not."""
+
+    def __init__(self, records: Records) -> None:
+        count = len(records)
+        self.reasons, self.culprits = records.reasons.copy(), np.full(count, -1, np.int16)
+        self.index, self.keys = np.arange(count), np.zeros(count, np.int32)
+        self.values, self.y = records.values, np.zeros(count)
+        self.times = np.zeros(count, np.int64) if records.times is None else records.times
+        self._faults = records.faults
+
+    def blame(self, inputs: Sequence[int], rows: Array) -> None:
+        """Give these records the fault of the first of `inputs` that has one."""
+        if self._faults is not None and inputs:
+            faults = self._faults[rows][:, inputs]
+            faulty = faults.any(axis=1)
+            first = (faults[faulty] > 0).argmax(axis=1)
+            self.reasons[rows[faulty]] = faults[faulty, first]
+            self.culprits[rows[faulty]] = np.array(inputs)[first]
+
+    def drop(self, reasons: Array) -> None:
+        """Take out those rows in play that are given a reason."""
+        if reasons.any():
+            self.reasons[self.index] = reasons
+            keep = reasons == Reason.NONE
+            for name in ("index", "keys", "values", "y", "times"):
+                setattr(self, name, getattr(self, name)[keep])
+
+
+class Features:
+    def __init__(self, settings: Settings, columns: Columns, keys: Sequence[str] = ()) -> None:
+        known = None if settings.join else columns.inputs
+        features = [parse(text, known) for text in columns.features]
+        target = parse(columns.target, known)
+        names = names_in(*features, target) if settings.join else columns.present
+        self._keyed, self._timed = bool(settings.key), columns.timed
+        self._has_target = not columns.absent
+        self._bar = settings.bar.micros if settings.bar else 0
+        self._keys = Keys(names if settings.join else keys, settings.max_keys)
+        self._clocks = np.zeros(0, clock.CLOCK)
+        self._derived = Derived(names, features, target)
+        self._join = self._horizon = None
+        # A record is of no use without the inputs that its features need at once.
+        self._needed = [names.index(n) for n in names_in(*features, into_lags=False)]
+        self._of_target = [names.index(n) for n in names_in(target) if n in names]
+        if settings.join:
+            max_age = (
+                settings.max_age.micros if settings.max_age else max(self._bar, DEFAULT_MAX_AGE)
+            )
+            self._join = Join([name in names_in(target) for name in names], max_age, self._bar)
+            self._needed, self._of_target = [0], []
+        if ahead := settings.horizon:
+            max_gap = (settings.max_gap or ahead).micros
+            self._horizon = Horizon(len(features), int(ahead.records), ahead.micros, max_gap)
+        self._reserve()
+
+    @property
+    def keys(self) -> list[str]:
+        return self._keys.names if self._keyed else []
+
+    @property
+    def models(self) -> int:
+        return len(self._keys) if self._keyed else 1
+
+    def unseen_symbols(self) -> list[str]:
+        seen: list[bool] = self._join.quotes["seen"].tolist() if self._join else []
+        return [name for name, was in zip(self._keys.names, seen, strict=False) if not was]
+
+    def _reserve(self) -> None:
+        self._clocks = grown(self._clocks, max(len(self._keys), 1))
+        for part in (*self._derived.windows.values(), self._horizon):
+            if part:
+                part.reserve(self.models)
+
+    def __call__(self, records: Records) -> Examples:
+        rows = _Rows(records)
+        if records.faults is not None:
+            rows.blame(self._needed, np.flatnonzero(rows.reasons == Reason.NONE))
+        rows.drop(rows.reasons.copy())
+        if records.keys is not None:
+            symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
+            rows.keys = self._keys.find(symbols) if self._join else self._keys.number(symbols)
+            rows.drop((rows.keys < 0) * np.uint8(Reason.FILTERED_OUT))
+            self._reserve()
+        if self._timed:
+            self._drop_late(rows)
+        if self._join:
+            rows.values, rows.times, reasons = self._join(rows.keys, rows.values[:, 0], rows.times)
+            rows.keys[:] = 0
+            rows.drop(reasons)
+
+        rows.values, rows.y, early = self._derived(rows.values, rows.keys)
+        why = np.where(early, np.uint8(Reason.WARMING_UP), np.uint8(Reason.UNDEFINED_VALUE))
+        if self._derived.computes:
+            unusable = ~_usable(rows.values).all(axis=1)
+            rows.drop(why * unusable)
+            why = why[~unusable]
+        return self._examples(rows, why)
+
+    def _drop_late(self, rows: _Rows) -> None:
+        late = np.empty(len(rows.index), bool)
+        if self._bar:  # Within the open bar, order does not matter.
+            clock.find_late(self._clocks, np.zeros_like(rows.keys), rows.times // self._bar, late)
+        else:
+            clock.find_late(self._clocks, rows.keys, rows.times, late)
+        rows.drop(late * np.uint8(Reason.LATE))
+
+    def _examples(self, rows: _Rows, why_no_target: Array) -> Examples:
+        if self._horizon:
+            steps, x, causes, dropped = self._horizon(rows.keys, rows.times, rows.values, rows.y)
+            index, tickets = rows.index[causes], self._horizon.capacity
+        else:
+            steps, x, index = np.zeros(len(rows.index), STEP), rows.values, rows.index
+            dropped, tickets = {}, 0
+            steps["key"], steps["time"], steps["y"] = rows.keys, rows.times, rows.y
+            # With no target a record is still predicted, but it teaches nothing.
+            if self._has_target and len(untaught := np.flatnonzero(~_usable(rows.y))):
+                rows.reasons[index[untaught]] = why_no_target[untaught]
+                rows.blame(self._of_target, index[untaught])
+        return Examples(steps, x, index, rows.reasons, rows.culprits, self.models, tickets, dropped)
+
+    def _arrays(self) -> dict[str, Array]:
+        arrays: dict[str, Array] = (
+            {"clocks": self._clocks[: max(len(self._keys), 1)]} if self._timed else {}
+        )
+        for number, window in enumerate(self._derived.windows.values()):
+            arrays[f"window{number}_seen"] = window.seen[: self.models]
+            arrays[f"window{number}_values"] = window.values[: self.models]
+        if self._join:
+            arrays |= {"quotes": self._join.quotes, "open_bar": self._join.open_bar}
+        return arrays
+
+    def snapshot(self) -> dict[str, Array]:
+        waiting = self._horizon.snapshot(self.models) if self._horizon else {}
+        arrays = {name: array.copy() for name, array in self._arrays().items()}
+        return arrays | {f"waiting_{name}": array for name, array in waiting.items()}
+
+    def restore(self, saved: Mapping[str, Array]) -> None:
+        for name, array in self._arrays().items():
+            # A fit that needed no clock can start a model that has one.
+            if name != "clocks" or any(each.startswith(name) for each in saved):
+                fill(array, saved, name)
+        if self._horizon:
+            waiting = {name.removeprefix("waiting_"): array for name, array in saved.items()}
+            self._horizon.restore(waiting, self.models)
+
+
+def _usable(values: Floats) -> Array:
+    return np.abs(values) <= LARGEST

@@ -1,0 +1,202 @@
+"""Work out from a file's head how it is written and what its columns hold."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from online_lr.errors import Mistake, shorten
+from online_lr.flow import Columns, Reason
+from online_lr.learners.state import Array
+from online_lr.records import messages, numbers, table, times
+from online_lr.records.dialect import EPOCH, Dialect, Spelling, Undecided, find
+from online_lr.settings import Settings
+
+HEAD_LINES = 2000
+HEAD_BYTES = 1 << 20
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
+
+
+def head_of(data: bytes) -> list[str]:
+    """The lines from which a dialect is decided."""
+    end = data.find(b"\n", HEAD_BYTES)
+    lines = data[: end + 1 if end >= 0 else len(data)].split(b"\n", HEAD_LINES)[:-1]
+    if 10 * sum(b"\0" in line for line in lines[:100]) > len(lines[:100]) and any(
+        b"\0" in line for line in lines[:2]
+    ):
+        raise Mistake("This is not UTF-8 text. If it is UTF-16, give --encoding utf-16.")
+    return [line.decode(errors="replace").lstrip("\ufeff").rstrip("\r") for line in lines]
+
+
+@dataclass
+class Survey:
+    """A dialect so far, and the head's cells as text."""
+
+    settings: Settings
+    dialect: Dialect
+    sample: dict[str, pl.Series]
+    lines: Array
+    """The line of each sampled record, from 0."""
+    before: Dialect | None = None
+    """The dialect of the file before, which settles what this one leaves open."""
+    fields: tuple[str, ...] = ()
+
+    @classmethod
+    def of_text(
+        cls, lines: list[str], settings: Settings, before: Dialect | None = None
+    ) -> "Survey":
+        if not (settings.columns or settings.separator) and messages.is_json(lines):
+            dialect, sample = messages.sniff(lines)
+            return cls(settings, dialect, sample, np.arange(len(lines)), before)
+        symbols = [settings.join, settings.price] if settings.join else []
+        asked = symbols or [settings.target, *settings.features, settings.key or ""]
+        wanted = [name for name in (*asked, *settings.time) if name]
+        dialect = table.sniff(lines, wanted, settings.separator, settings.columns, before)
+        names = list(dict.fromkeys(dialect.names))
+        cells, reasons = table.careful(pl.Series(lines[dialect.skip :]), dialect, names)
+        good = np.flatnonzero(reasons == Reason.NONE)
+        frame = pl.DataFrame(cells)[good]
+        sample = dict(zip(names, frame.get_columns(), strict=True))
+        return cls(settings, dialect, sample, good + dialect.skip, before)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.dialect.names, *self.fields]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        if self.settings.decimal:
+            return "." if self.settings.decimal == "point" else ","
+        # Only what is written as text can be in another style.
+        written = self.dialect.names if self.dialect.format == "table" else self.dialect.quoted
+        cells = [self.sample[name] for name in written if name not in self._times]
+        mark = numbers.decimal_mark(pl.concat(cells)) if cells else None
+        return mark or (self.before.decimal if self.before else None)
+
+    @cached_property
+    def _times(self) -> list[str]:
+        return times.evident(self.sample)
+
+    def time_columns(self) -> list[str]:
+        """Those that the user named, or else the evident ones."""
+        named = [find(name, self.names) for name in self.settings.time]
+        if len(named) == 2 or (named and named[0] in self.fields):
+            return named
+        first = next(iter(named or self._times), None)
+        return times.with_clock(first, self._times, self.sample) if first else []
+
+    def numeric_columns(self, final: bool) -> list[str]:
+        """The named columns that hold numbers, times aside, in the records that `--where` keeps."""
+        names = [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
+        reasons = self._reasons(names)
+        missing = reasons == Reason.MISSING_VALUE
+        junk = (reasons == Reason.NOT_A_NUMBER).sum(axis=1)
+        read = (~missing).sum(axis=1) - junk
+        # A live feed's first record may lack a value that the others will have.
+        if not final and reasons.shape[1] < 20 and (missing.all(axis=1).any() or not reasons.size):
+            raise Undecided("It is not yet clear which columns hold numbers.")
+        return [
+            n
+            for n, is_numeric in zip(names, (read >= junk) & (read > 0), strict=True)
+            if is_numeric
+        ]
+
+    def _reasons(self, names: list[str]) -> Array:
+        """What is wrong with each kept cell of these columns, a row for each column."""
+        if not names:
+            return np.zeros((0, 0), np.uint8)
+        cells = pl.concat([self.sample[name] for name in names])
+        return numbers.parse(cells, self.decimal)[1].reshape(len(names), -1)[:, self._kept]
+
+    @cached_property
+    def _kept(self) -> Array:
+        kept = np.ones(len(self.lines), bool)
+        for name, wanted in conditions(self.settings).items():
+            if (found := find(name, self.names)) in self.sample:
+                kept &= satisfies(self.sample[found], wanted)
+        if self.dialect.format == "json":
+            present = [cells.is_not_null().to_numpy() for cells in self.sample.values()]
+            kept &= np.any(present, axis=0)
+        return kept
+
+    def newest_first(self) -> bool:
+        if self.settings.order or not (names := self.time_columns()):
+            return self.settings.order == "newest-first"
+        stamps = self._stamps(names)
+        ways = {times.direction(times.parse(stamps, each)) for each in self._spellings(names)}
+        if {1, -1} <= ways:
+            raise self._ask_for_dates(names)
+        return -1 in ways
+
+    def _stamps(self, names: list[str]) -> pl.Series:
+        return times.join([self.sample[name] for name in names])
+
+    def _spellings(self, names: list[str]) -> list[Spelling]:
+        if names[0] in self.fields:
+            return [Spelling(EPOCH, True)]
+        found = times.spellings(self._stamps(names), names[0], self.settings.dates)
+        known = self.before.time if self.before else None
+        return [known] if known and known in found else found
+
+    def _ask_for_dates(self, names: list[str]) -> Mistake:
+        return Mistake(
+            f"The date {self._stamps(names).drop_nulls()[0]!r} could have the day or the month "
+            "first. Give --dates day-first or --dates month-first."
+        )
+
+    def conclude(self, columns: Columns) -> Dialect:
+        """The whole dialect, for a run that reads these columns."""
+        inputs = [find(name, self.dialect.names) for name in columns.present]
+        clock = [find(name, self.names) for name in columns.time]
+        others = [find(n, self.names) for n in (columns.key, *conditions(self.settings)) if n]
+        self.refuse_ambiguous(inputs)
+        spelling = None
+        if columns.timed:
+            if not (found := self._spellings(clock)):
+                example = shorten(str(self._stamps(clock).drop_nulls().first()), 40)
+                raise Undecided(
+                    f"Column {clock[0]!r} holds no times that can be read: {example!r}."
+                )
+            if len(found) > 1:
+                raise self._ask_for_dates(clock)
+            spelling = found[0]
+        flags = [name for name in inputs if numbers.is_flag(self.sample[name].head(50))]
+        dialect = replace(self.dialect, decimal=self.decimal, time=spelling, flags=flags)
+        if dialect.format != "json":
+            return dialect
+        paths = {n: path for n, path in dialect.paths.items() if n in {*inputs, *clock, *others}}
+        quoted = [name for name in dialect.quoted if name in paths]
+        return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
+
+    def refuse_ambiguous(self, inputs: list[str]) -> None:
+        for name in inputs if self.decimal is None else ():
+            cells = self.sample[name]
+            doubtful = numbers.parse(cells, None)[1] == Reason.AMBIGUOUS_NUMBER
+            # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.
+            if self.dialect.separator == ";" and cells.str.contains(r"^-?\d+$").any():
+                doubtful |= (
+                    cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").fill_null(False).to_numpy()
+                )
+            if doubtful.any():
+                row = int(doubtful.argmax())
+                raise Undecided(
+                    f"On line {self.lines[row] + 1}, {cells[row]!r} in column {name!r} is "
+                    "ambiguous: its mark could be a decimal one or could group thousands. "
+                    "Give --decimal point or --decimal comma."
+                )
+
+
+def conditions(settings: Settings) -> dict[str, list[str]]:
+    """The values that `--where` allows for each field."""
+    allowed: dict[str, list[str]] = {}
+    for each in settings.where:
+        name, _, value = each.partition("=")
+        allowed.setdefault(name, []).append(value)
+    return allowed
+
+
+def satisfies(cells: pl.Series, allowed: list[str]) -> Array:
+    return cells.str.strip_chars().is_in(allowed).fill_null(False).to_numpy()

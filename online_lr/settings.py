@@ -1,0 +1,365 @@
+"""Every option, once: its name, default, help and parser. The command line and the config file
+are both built from these classes."""
+
+import codecs
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from online_lr.errors import Mistake, suggest
+
+_MICROS = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": 86400 * 10**6}
+_UNIT_NAMES = {"sec": "s", "min": "m"}
+
+
+@dataclass(frozen=True)
+class Span:
+    """A count of records, or a duration."""
+
+    records: float = 0
+    micros: int = 0
+
+    def __str__(self) -> str:
+        if self.records:
+            return f"{self.records:.15g}"
+        unit = max((u for u in _MICROS if self.micros % _MICROS[u] == 0), key=_MICROS.__getitem__)
+        return f"{self.micros // _MICROS[unit]}{unit}"
+
+
+def span(text: str) -> Span:
+    match = re.fullmatch(r"([\d_.]+(?:e[-+]?\d+)?) ?(ms|s|sec|m|min|h|d|)", text.strip())
+    if not match:
+        raise ValueError("expected a count such as 500, or a duration such as 30s, 5m, 1h or 2d")
+    amount, unit = positive(match[1]), _UNIT_NAMES.get(match[2], match[2])
+    if not unit:
+        return Span(records=amount)
+    if not 1 <= (milliseconds := round(amount * _MICROS[unit] / 1000)) <= 10**13:
+        raise ValueError("expected a duration between 1ms and 300 years")
+    return Span(micros=milliseconds * 1000)
+
+
+def whole_span(text: str) -> Span:
+    if (value := span(text)).records % 1 or value.records > 10**15:
+        raise ValueError("expected a whole number of records")
+    return value
+
+
+def duration(text: str) -> Span:
+    if not (value := span(text)).micros:
+        raise ValueError("expected a duration with its unit, such as 30s or 5m")
+    return value
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError("expected a number above 0")
+
+
+def whole(text: str, most: int = 2**31 - 1) -> int:
+    if not text.strip().replace("_", "").isdecimal() or int(text) > most:
+        raise ValueError(f"expected a whole number from 0 to {most:,}")
+    return int(text)
+
+
+def share(text: str) -> float:
+    if (value := positive(text)) >= 1:
+        raise ValueError("expected a share between 0 and 1, such as 0.9")
+    return value
+
+
+def names(text: str) -> tuple[str, ...]:
+    """Split at commas, except inside brackets and backticks."""
+    parts, depth = [""], 0
+    for piece in re.findall(r"`[^`]*`|.", text, re.DOTALL):
+        depth += (piece in "([") - (piece in ")]" and depth > 0)
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    if not (found := tuple(part.strip() for part in parts if part.strip())):
+        raise ValueError("expected names separated by commas")
+    return found
+
+
+def addresses(text: str) -> tuple[str, ...]:
+    for address in (found := names(text)):
+        match = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", address)
+        if not match or int(match[1] or 0) > 65535:
+            raise ValueError("expected HOST:PORT")
+    return found
+
+
+def condition(text: str) -> str:
+    name, equals, value = text.partition("=")
+    if not (equals and name.strip()):
+        raise ValueError("expected FIELD=VALUE")
+    return f"{name.strip()}={value.strip()}"
+
+
+def separator(text: str) -> str:
+    text = "\t" if text.lower() in ("tab", "\\t") else text
+    if len(text.encode()) != 1 or text in '"\r\n' or text.isalnum():
+        raise ValueError("expected one punctuation character, or tab")
+    return text
+
+
+def encoding(text: str) -> str:
+    try:
+        b"".decode(text) + "a".encode(text).decode(text)
+    except LookupError:
+        raise ValueError("expected an encoding such as cp1252 or utf-16") from None
+    return codecs.lookup(text).name
+
+
+def switch(text: str) -> bool:
+    return one_of("true", "false", "yes", "no", "on", "off")(text) in ("true", "yes", "on")
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if match := next((c for c in choices if c.lower() == text.strip().lower()), None):
+            return match
+        raise ValueError(f"expected one of {', '.join(choices)}")
+
+    return read
+
+
+def path(text: str) -> str:
+    """A file name. In a config file it is relative to that file."""
+    if not text:
+        raise ValueError("expected a file name")
+    return text
+
+
+def option(
+    default: Any, parse: Callable[[str], Any], value: str, help: str, repeats: bool = False
+) -> Any:
+    metadata = {"parse": parse, "value": value, "help": help, "repeats": repeats}
+    return field(default=default, metadata=metadata)
+
+
+def flag(default: bool, help: str) -> Any:
+    return option(default, switch, "", help)
+
+
+def choice(default: str | None, choices: str, help: str) -> Any:
+    return option(default, one_of(*choices.split("|")), choices, help)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to predict from what."""
+
+    target: str = option("", str.strip, "COL", "the column to predict, or an expression")
+    features: tuple[str, ...] = option(
+        (), names, "A,B", "columns, or expressions like lag(x,1) (default: other numeric columns)"
+    )
+    time: tuple[str, ...] = option((), names, "COL", "the record's time, or DATE,TIME columns")
+    key: str | None = option(None, str.strip, "COL", "keep a model for each value of this column")
+    where: tuple[str, ...] = option(
+        (), condition, "FIELD=VALUE", "keep only matching records; repeatable", repeats=True
+    )
+    horizon: Span | None = option(None, whole_span, "N", "forecast N records, or 5m, ahead")
+    max_gap: Span | None = option(
+        None, duration, "TIME", "drop a label that comes this much too late (default: the horizon)"
+    )
+    join: str | None = option(
+        None, str.strip, "COL", "make a column of each symbol in COL, holding its latest price"
+    )
+    price: str = option("price", str.strip, "COL", "the column that --join takes prices from")
+    max_age: Span | None = option(
+        None, duration, "TIME", "the oldest price that --join uses (default: 1m, or one bar)"
+    )
+    bar: Span | None = option(None, duration, "TIME", "sample the joined prices into bars")
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How to learn."""
+
+    learner: str = choice("sgd", "sgd|lms|rls", "self-tuning, textbook, or exact least squares")
+    learning_rate: float | None = option(
+        None, positive, "RATE", "the step of lms (default: 0.01), or of an iterative refit"
+    )
+    half_life: Span | None = option(None, span, "N", "halve a weight after N records, or after 1h")
+    intercept: bool = flag(True, "fit no intercept")
+    guard: bool = flag(True, "learn from absurd ticks and stuck feeds too")
+    coverage: float = option(0.9, share, "SHARE", "the share of targets that the interval holds")
+
+
+@dataclass(frozen=True)
+class Form:
+    """How the feed is written, where its head leaves doubt."""
+
+    columns: tuple[str, ...] = option((), names, "A,B", "the names of a table with no header")
+    separator: str | None = option(None, separator, "CHAR", "the character between fields")
+    decimal: str | None = choice(None, "point|comma", "the decimal mark")
+    dates: str | None = choice(None, "day-first|month-first", "how to read 01/02/2024")
+    order: str | None = choice(None, "oldest-first|newest-first", "how the file is sorted")
+    encoding: str | None = option(None, encoding, "NAME", "the text encoding (default: utf-8)")
+    sheet: str | None = option(None, str, "NAME", "the sheet of a workbook (default: the first)")
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Bad input."""
+
+    rejects: str | None = option(None, path, "FILE", "keep every bad record here, with its cause")
+    strict: bool = flag(False, "stop at the first bad record")
+    lenient: bool = flag(False, "go on even if most of the first records are bad")
+    max_keys: int = option(100_000, whole, "N", "stop rather than keep more models than this")
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Checkpoints."""
+
+    state: str | None = option(None, path, "DIR", "checkpoint there, and resume from there")
+    checkpoint_every: Span = option(
+        Span(micros=5 * 10**6), whole_span, "N", "a count of records, or a duration"
+    )
+    fresh: bool = flag(False, "start a new model, whatever the state holds")
+    new_source: bool = flag(False, "carry the saved model on to another file or topic")
+
+
+@dataclass(frozen=True)
+class Output:
+    """Predictions."""
+
+    output: str | None = option(None, path, "FILE", "write them as .csv or .jsonl; - is stdout")
+
+
+@dataclass(frozen=True)
+class Live:
+    """Live feeds."""
+
+    start: str = option(
+        "earliest", str.strip, "WHERE", "earliest, latest or (Kafka) a time; for a new source only"
+    )
+    output_topic: str | None = option(None, str.strip, "TOPIC", "send predictions to this topic")
+    metrics_port: int | None = option(
+        None, lambda text: whole(text, 65535), "PORT", "serve Prometheus metrics"
+    )
+    metrics_host: str = option("127.0.0.1", str.strip, "HOST", "the address to serve them on")
+
+
+@dataclass(frozen=True)
+class Brokers:
+    """Kafka connection (passwords come from $KAFKA_PASSWORD and $KAFKA_KEY_PASSWORD)."""
+
+    brokers: tuple[str, ...] = option((), addresses, "HOST:PORT", "one or more brokers")
+    tls: bool = flag(False, "connect with TLS")
+    tls_ca: str | None = option(None, path, "FILE", "trust this authority; implies --tls")
+    tls_cert: str | None = option(None, path, "FILE", "a client certificate; implies --tls")
+    tls_key: str | None = option(None, path, "FILE", "that certificate's private key")
+    sasl: str | None = choice(None, "PLAIN|SCRAM-SHA-256|SCRAM-SHA-512", "how to log in")
+    username: str | None = option(None, str, "NAME", "the SASL user (default: $KAFKA_USERNAME)")
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Reading a topic."""
+
+    partitions: tuple[int, ...] = option(
+        (), lambda text: tuple(map(whole, names(text))), "0,1", "only these (default: all)"
+    )
+    stop_at_end: bool = flag(False, "stop at the offsets that were last at start")
+    mirror_group: str | None = option(
+        None, str.strip, "NAME", "copy checkpointed offsets to this group, for lag dashboards"
+    )
+
+
+@dataclass(frozen=True)
+class Group:
+    """Consumer groups."""
+
+    group: str | None = option(None, str.strip, "NAME", "share work and state in this group")
+    session_timeout: Span = option(
+        Span(micros=10**7), duration, "TIME", "how long until a silent worker counts as dead"
+    )
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """The offline fit."""
+
+    method: str = choice("exact", "exact|batch-gd|sgd", "how to minimise the cost")
+    ridge: float = option(
+        0.0,
+        lambda text: positive(text) if text.strip("0. ") else 0.0,
+        "LAMBDA",
+        "add LAMBDA/2 times the squared slopes to the cost",
+    )
+    max_iterations: int | None = option(None, whole, "N", "the most steps or epochs to take")
+
+
+@dataclass(frozen=True)
+class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topic, Group, Fitting):
+    """A whole run."""
+
+    def __post_init__(self) -> None:
+        needs = {"tls_key": "tls_cert", "output_topic": "brokers", "group": "brokers"}
+        needs |= {"bar": "join", "max_age": "join"} if self.target else {}
+        for name, other in needs.items():
+            if getattr(self, name) and not getattr(self, other):
+                raise Mistake(f"{spell(name)} needs {spell(other)}.")
+        if self.max_gap and self.target and not (self.horizon and self.horizon.micros):
+            raise Mistake("--max-gap needs a --horizon that is a duration, such as 5m.")
+        if self.join and self.key:
+            raise Mistake("--join makes one model out of many symbols, so it cannot go with --key.")
+        if len(self.time) > 2:
+            raise Mistake("--time takes one column, or two: a date and a time of day.")
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.join) or any(s and s.micros for s in (self.horizon, self.half_life))
+
+
+MODEL_OPTIONS = tuple(each.name for group in (Task, Learning) for each in fields(group))
+"""The options that make a model what it is."""
+FORM_OPTIONS = tuple(each.name for each in fields(Form))
+SAVED_OPTIONS = MODEL_OPTIONS + FORM_OPTIONS
+
+
+def spell(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def parse(name: str, texts: Sequence[str]) -> Any:
+    """An option's value from its text, or its list of texts. A `ValueError` says what is wrong."""
+    known = {each.name: each.metadata for each in fields(Settings)}
+    if name not in known:
+        raise ValueError(f"there is no such option. {suggest(name, known, 60).removesuffix('.')}")
+    read = known[name]["parse"]
+    if known[name]["repeats"]:
+        return tuple(sorted(set(map(read, texts))))
+    if len(texts) != 1 and not isinstance(getattr(Settings, name), tuple):
+        raise ValueError("expected one value, not a list")
+    return read(",".join(texts)) if texts else ()
+
+
+def from_python(given: Mapping[str, Any]) -> Settings:
+    chosen = {}
+    for name, value in given.items():
+        if value is not None:
+            values = value if isinstance(value, list | tuple) else [value]
+            try:
+                chosen[name] = parse(name, [str(each) for each in values])
+            except ValueError as cause:
+                raise Mistake(f"{name}={value!r}: {cause}") from None
+    return Settings(**chosen)
+
+
+def describe(name: str, value: Any) -> str:
+    """An option as it would be typed."""
+    if isinstance(value, bool):
+        return f"the {name}" if value else spell("no_" + name)
+    if value is None or value == ():
+        return f"no {spell(name)}"
+    return f"{spell(name)} {','.join(value) if isinstance(value, tuple) else value}"
