@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint kafka bench lock
+
+run: .venv/installed  ## Learn from the bundled exchange rates, as config.yaml says.
+	$(BIN)/online-lr run config.yaml
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka:  ## A Kafka broker on 127.0.0.1:9092. Needs Java 17 and Maven.
+	$(PYTHON) -m tools.broker
+
+bench: .venv/installed-dev  ## make bench ONLY="replay kafka"
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks $(ONLY)
+
+lock:  ## Needs uv.
+	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.lock -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	touch $@

@@ -1,0 +1,20 @@
+"""A linear regressor that learns from a live price feed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from online_lr.batch.api import refit
+    from online_lr.regressor import OnlineRegressor
+
+__all__ = ["OnlineRegressor", "refit"]
+__version__ = "0.1.0"
+
+_HOMES = {"OnlineRegressor": "online_lr.regressor", "refit": "online_lr.batch.api"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts without river."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from online_lr.cli.main import entry
+
+entry()

@@ -1,0 +1,48 @@
+"""Examples kept in a temporary file, so that a second pass needs no memory and no second parse."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from online_lr.errors import Failure
+from online_lr.learners.state import Floats
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._chunks: list[tuple[int, int]] = []  # Offset and count.
+        self._names: list[str] = []
+        self._width = 0
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def add(self, x: Floats, columns: dict[str, Floats]) -> None:
+        """Keep some records: `x` has a row for each feature."""
+        self._names, self._width = list(columns), len(x)
+        self._chunks.append((self._file.tell(), x.shape[1]))
+        try:
+            for array in (x, *columns.values()):
+                self._file.write(np.ascontiguousarray(array, np.float64).data)
+            self._file.flush()
+        except OSError as error:
+            raise Failure(
+                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. The second pass needs "
+                "8 bytes for each value there. Set TMPDIR to a folder with more room."
+            ) from error
+
+    def read(
+        self, order: Iterable[int] | None = None
+    ) -> Iterator[tuple[Floats, dict[str, Floats]]]:
+        """The records as they were added, or chunk by chunk in another order."""
+        for index in range(len(self)) if order is None else order:
+            offset, count = self._chunks[index]
+            table = np.empty((self._width + len(self._names), count))
+            self._file.seek(offset)
+            self._file.readinto(table.data)
+            yield table[: self._width], dict(zip(self._names, table[self._width :], strict=True))
+
+    def close(self) -> None:
+        self._file.close()

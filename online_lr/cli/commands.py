@@ -1,0 +1,227 @@
+"""What each command does. Each imports only what it needs."""
+
+import logging
+import os
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from online_lr import history
+from online_lr.checkpoint.folder import write_file
+from online_lr.errors import Mistake
+from online_lr.result import Result
+from online_lr.settings import Settings
+from online_lr.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from online_lr.session import Session
+    from online_lr.sources import Input
+
+log = logging.getLogger(__name__)
+
+DEMO_FILE = Path(__file__).parents[1] / "data" / "ecb_rates.csv"
+
+
+@dataclass
+class Call:
+    arguments: Namespace
+    given: dict[str, Any]
+    """The settings that were asked for. A command may add to them."""
+    stop: threading.Event
+
+    @property
+    def settings(self) -> Settings:
+        if self.arguments.json and self.given.get("output") == "-":
+            raise Mistake(
+                "--json and --output - would share standard output. Give --output a file."
+            )
+        return Settings(**self.given)
+
+
+@contextmanager
+def _session(call: Call, source: "Input") -> Iterator["Session"]:
+    """A session, or a group's worker, that can be watched and stopped."""
+    from online_lr.session import Session
+    from online_lr.views.monitor import Monitor
+
+    settings, kind = call.settings, Session
+    if settings.group and call.arguments.command != "predict":
+        from online_lr.kafka.worker import Worker as kind  # type: ignore[assignment]
+
+    with kind(source, settings, call.stop) as session:
+        live = source.kind != "replay" and call.arguments.command in ("run", "tail", "kafka")
+        rows_on_terminal = settings.output == "-" and sys.stdout.isatty()
+        monitor = Monitor(session.status, live, settings.metrics_port is not None, rows_on_terminal)
+        session.watch = session.enter_context(monitor)
+        if settings.metrics_port is not None:
+            from online_lr.views.metrics import serving
+
+            session.enter_context(
+                serving(settings.metrics_host, settings.metrics_port, lambda: monitor.status)
+            )
+        yield session
+
+
+def _learn(call: Call, source: "Input") -> Result:
+    if source.kind == "kafka" and call.given.get("output_topic") == source.names[0]:
+        raise Mistake("--output-topic is the topic that this run reads.")
+    with _session(call, source) as session:
+        return session.learn()
+
+
+def _input(call: Call, kind: Any = None) -> "Input":
+    """The files that the command names; or, for an offline command with --brokers, the topic."""
+    from online_lr.sources import Input
+
+    if kind is None and call.given.get("brokers"):
+        kind, call.given["stop_at_end"] = "kafka", True
+    return Input(kind or "replay", tuple(call.arguments.inputs))
+
+
+def online(call: Call) -> Result:
+    return _learn(call, _input(call, call.arguments.command))
+
+
+def demo(call: Call) -> Result:
+    from online_lr.sources import Input
+
+    log.info(
+        "Learning the krone (NOK) from six other daily rates against the euro.\n"
+        "Source: European Central Bank, euro reference rates."
+    )
+    call.given["target"] = "NOK"
+    return _learn(call, Input("replay", (str(DEMO_FILE),)))
+
+
+def run(call: Call) -> Result:
+    from online_lr.cli import config
+
+    source, configured = config.load(Path(call.arguments.config))
+    call.arguments.json |= configured.pop("json", False)
+    call.given = configured | call.given
+    return _learn(call, source)
+
+
+def publish(call: Call) -> Result:
+    from online_lr.kafka.publish import publish
+
+    arguments = call.arguments
+    return publish(
+        arguments.file,
+        arguments.topic,
+        call.settings,
+        arguments.rate,
+        arguments.partition_count,
+        call.stop,
+    )
+
+
+def refit(call: Call) -> Result:
+    from online_lr.batch.refit import refit
+
+    call.given.setdefault("guard", False)
+    with _session(call, _input(call)) as session:
+        return refit(session)
+
+
+def compare(call: Call) -> Result:
+    from online_lr.batch.compare import compare
+    from online_lr.session import same_file
+
+    source, page = _input(call), call.arguments.report
+    if page and any(same_file(page, name) for name in source.names):
+        raise Mistake(f"--report {page} would overwrite a file that this run uses.")
+    if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
+        raise Mistake(
+            f"Cannot write {page}: it needs to be a file in a folder that can be written."
+        )
+    with _session(call, source) as session:
+        result, comparison = compare(session, call.arguments.river, bool(page))
+        if page and comparison:
+            from online_lr.views.report import render
+
+            name = Path(source.names[0]).name if len(source.names) == 1 else str(source)
+            html = render(name, result, comparison, session.pipeline.keys)
+            Path(page).write_text(html, "utf-8", errors="replace")
+            log.info("Wrote %s.", page)
+        return result
+
+
+def _of_group(call: Call) -> Snapshot:
+    from online_lr.kafka.store import read_group
+
+    return read_group(call.settings)
+
+
+def inspect(call: Call) -> Result:
+    arguments = call.arguments
+    if group := call.given.get("group"):
+        if arguments.history or arguments.at is not None:
+            raise Mistake("A group keeps only its latest state, so it has no history.")
+        snapshot = _of_group(call)
+        result = history.describe(f"group {group}", snapshot)
+    elif arguments.path:
+        file, snapshot = history.load(Path(arguments.path), arguments.at)
+        result = history.describe(file, snapshot)
+        result |= history.of_folder(
+            Path(arguments.path), result, arguments.at is None, arguments.history
+        )
+    else:
+        raise Mistake("Name a state folder or a checkpoint file, or give --group and --brokers.")
+    if arguments.save:
+        write_file(Path(arguments.save), snapshot.checkpoint())
+    return result
+
+
+def diff(call: Call) -> Result:
+    names: list[str] = [call.arguments.folder or "", "", *call.arguments.which]
+    *folders, a, b = names
+    folder = "".join(folders)
+    if not a or len(list(filter(None, folders))) > 1:
+        raise Mistake(
+            "Name two checkpoints: `diff A B` for files, or `diff STATE 3 7` for numbers."
+        )
+
+    def load(name: str) -> tuple[Path, Snapshot]:
+        if name.isdecimal() and folder:
+            return history.load(Path(folder), int(name))
+        if name.isdecimal() and not os.path.exists(name):
+            raise Mistake(f"Name the state folder of checkpoint {name}: `diff STATE {a} {b}`.")
+        return history.load(Path(name))
+
+    return history.diff(load(a), load(b))
+
+
+def rollback(call: Call) -> Result:
+    return history.rollback(Path(call.arguments.path), call.arguments.to, call.arguments.skip)
+
+
+def predict(call: Call) -> Result:
+    from online_lr.batch.predict import predict
+
+    arguments = call.arguments
+    saved = (
+        _of_group(call)
+        if call.given.get("group")
+        else history.load(Path(arguments.inputs.pop(0)))[1]
+    )
+    if not arguments.inputs:
+        raise Mistake("Name the state and then the file to predict: `predict STATE FILE`.")
+    if not arguments.json:
+        call.given.setdefault("output", "-")
+    with _session(call, _input(call, "replay")) as session:
+        return predict(session, saved, arguments.carry_on)
+
+
+COMMANDS: dict[str, Callable[[Call], Result]] = {
+    **dict.fromkeys(("replay", "tail", "kafka"), online),
+    **{
+        each.__name__: each
+        for each in (demo, run, publish, refit, compare, inspect, diff, rollback, predict)
+    },
+}

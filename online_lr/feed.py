@@ -1,0 +1,77 @@
+"""Read and parse on a thread of their own, a little ahead of the learner."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from consumers.source import Source
+from online_lr.flow import Records
+from online_lr.records.reader import Reader
+
+log = logging.getLogger(__name__)
+
+TICK = 0.2
+"""Seconds between looks at the clock and the stop flag, on a quiet feed."""
+BLOCKS_AHEAD = 2
+
+
+class Feed:
+    """Yields records as they come, and None now and then while none do."""
+
+    def __init__(self, source: Source, reader: Reader) -> None:
+        self.source, self._reader = source, reader
+        self.ended = False
+        """Whether the source's last record has been yielded."""
+        self._queue: queue.Queue[Records | BaseException | None] = queue.Queue(BLOCKS_AHEAD)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._read, name="feed", daemon=True)
+
+    def __iter__(self) -> Iterator[Records | None]:
+        self._thread.start()
+        while True:
+            try:
+                item = self._queue.get(timeout=TICK)
+            except queue.Empty:
+                yield None
+                continue
+            if isinstance(item, BaseException):
+                raise item
+            if item is None:
+                self.ended = True
+                return
+            yield item
+
+    def close(self) -> None:
+        self._closing.set()
+        with suppress(queue.Empty):
+            while True:
+                self._queue.get_nowait()
+        if self._thread.ident:
+            self._thread.join(3)  # It may be stuck on a pipe or a dead broker.
+        if not self._thread.is_alive():
+            self.source.close()
+
+    def _read(self) -> None:
+        try:
+            for records in self._records():
+                self._queue.put(records)
+                if self._closing.is_set():
+                    return
+            self._queue.put(None)
+        except BaseException as error:
+            self._queue.put(error)
+
+    def _records(self) -> Iterator[Records]:
+        said, since = None, time.monotonic()
+        while not (self.source.finished or self._closing.is_set()):
+            if block := self.source.poll(TICK):
+                yield from self._reader.read(block)
+            if (doubt := self._reader.doubt) is None:
+                since = time.monotonic()
+            elif doubt != said and time.monotonic() - since > 2:
+                log.warning("Waiting for more records. %s", said := doubt)
+        if self.source.finished:
+            yield from self._reader.finish()

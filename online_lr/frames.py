@@ -1,0 +1,46 @@
+"""Numbers out of what Python users hold: lists, numpy arrays, and pandas or polars frames."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from online_lr.learners.state import Floats
+
+
+def number(value: Any) -> float:
+    """NaN for whatever is no number."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _floats(values: Any) -> Floats:
+    try:
+        return np.require(np.asarray(values, dtype=np.float64), requirements="A")
+    except (TypeError, ValueError, OverflowError):
+        return np.vectorize(number, otypes=[np.float64])(np.asarray(values, dtype=object))  # type: ignore[no-any-return]
+
+
+def features(table: Any) -> tuple[list[Hashable] | None, Floats]:
+    """The columns' names, if they have any, and the values with a row for each record."""
+    x = _floats(table)
+    if x.ndim != 2:
+        raise ValueError(
+            f"X needs a row for each record and a column for each feature, not the shape {x.shape}"
+        )
+    names = list(table.columns) if hasattr(table, "columns") else None
+    if names and len(set(names)) < len(names):
+        raise ValueError("X has two columns of the same name")
+    return names, x
+
+
+def targets(values: Any, count: int) -> Floats:
+    y = _floats(values)
+    if y.shape not in ((count,), (count, 1)):
+        raise ValueError(f"X has {count} rows, but y has the shape {y.shape}")
+    return y.reshape(count)

@@ -1,0 +1,95 @@
+"""What a group's workers must agree on, kept in a topic: the first to say a thing is right."""
+
+import logging
+import threading
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+from kafka import KafkaConsumer, TopicPartition
+
+from consumers.kafka.cluster import LATEST, Cluster
+from online_lr.errors import Mistake, listed
+from online_lr.kafka.sink import Sender
+from online_lr.snapshot import State
+
+log = logging.getLogger(__name__)
+
+KEYS_IN_A_MESSAGE = 500
+
+
+class Registry(ExitStack):
+    """The group's topic and settings, its features, and the partition of each key."""
+
+    def __init__(self, cluster: Cluster, group: str, stop: threading.Event) -> None:
+        super().__init__()
+        self._cluster, self._place = cluster, TopicPartition(f"{group}.online-lr.registry", 0)
+        cluster.ensure(self._place.topic, 1, retention_ms="-1", cleanup_policy="delete")
+        self._sender = self.enter_context(closing(Sender(cluster, stop)))
+        options = {
+            "auto_offset_reset": "earliest",
+            "enable_auto_commit": False,
+            "fetch_max_wait_ms": 20,
+        }
+        self._consumer = self.enter_context(closing(cluster.client(KafkaConsumer, **options)))
+        self._consumer.assign([self._place])
+        self._lock = threading.Lock()
+        self._agreed: dict[str, Any] = {}
+        self._homes: dict[str, set[int]] = {}
+        self.split_keys: dict[str, list[int]] = {}
+
+    def agreed(self, subject: str) -> Any:
+        with self._lock:
+            self._catch_up()
+            return self._agreed.get(subject)
+
+    def agree(self, subject: str, proposal: Any) -> Any:
+        """What the group holds on a subject, which is `proposal` if nobody has spoken before."""
+        if subject not in self._agreed and self.agreed(subject) is None:
+            self._say([{subject: proposal}])
+        return self._agreed[subject]
+
+    def note(self, partition: int, state: State) -> None:
+        """Check a partition's features against the group's, and claim its new keys."""
+        if state.columns:
+            features = self.agree("features", state.columns.features)
+            if features != state.columns.features:
+                raise Mistake(
+                    f"Partition {partition} has the features {listed(state.columns.features)}, and "
+                    f"the group has {listed(features)}. Name them with --features, in a new group."
+                )
+        new = [key for key in state.keys if partition not in self._homes.get(key, ())]
+        if batches := [
+            new[at : at + KEYS_IN_A_MESSAGE] for at in range(0, len(new), KEYS_IN_A_MESSAGE)
+        ]:
+            self._say([{"partition": partition, "keys": keys} for keys in batches])
+
+    def _say(self, messages: list[dict[str, Any]]) -> None:
+        with self._lock:
+            for message in messages:
+                self._sender.send(self._place.topic, msgspec.json.encode(message), None, 0)
+            self._sender.flush()
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        with self._cluster.explaining():
+            end = self._cluster.offsets(self._place.topic, [0], LATEST)[0]
+            while self._consumer.position(self._place) < end:
+                for message in self._consumer.poll(20).get(self._place, []):
+                    self._hear(msgspec.json.decode(message.value))
+
+    def _hear(self, message: dict[str, Any]) -> None:
+        if "keys" not in message:
+            self._agreed = message | self._agreed
+        split = []
+        for key in message.get("keys", ()):
+            (homes := self._homes.setdefault(key, set())).add(message["partition"])
+            if len(homes) > len(self.split_keys.get(key, [0])):
+                self.split_keys[key] = sorted(homes)
+                split.append(key)
+        if split:
+            log.warning(
+                "These keys are in more than one partition, and have a separate model in each: %s. "
+                "The topic must be partitioned by the key.",
+                listed(split),
+            )

@@ -1,0 +1,147 @@
+"""A group's checkpoints, in a compacted topic with a partition for each one that is read."""
+
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+
+from consumers.kafka.cluster import EARLIEST, LATEST, Cluster
+from online_lr import merging
+from online_lr.checkpoint.format import Checkpoint, Damaged, TooNew, decode, encode
+from online_lr.errors import Failure, Mistake
+from online_lr.kafka.connect import connection
+from online_lr.kafka.sink import Sender
+from online_lr.settings import Settings
+from online_lr.snapshot import Snapshot
+
+PIECE_BYTES = 900_000
+"""Under Kafka's default limit on a message."""
+TRANSACTION_SECONDS = 60
+
+
+def state_topic(group: str) -> str:
+    return f"{group}.online-lr.state"
+
+
+def prepare(cluster: Cluster, group: str, partitions: int) -> None:
+    topic = state_topic(group)
+    cluster.ensure(
+        topic,
+        partitions,
+        cleanup_policy="compact",
+        segment_ms="600000",
+        segment_bytes=str(128 << 20),
+    )
+    with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # It has them already.
+        cluster.admin.create_partitions({topic: partitions})
+
+
+class TopicStore:
+    """One partition's checkpoints. Opening it fences whoever held the partition before.
+
+    A transaction is always open. All that `sender` sends becomes visible with the next checkpoint.
+    """
+
+    def __init__(self, cluster: Cluster, group: str, partition: int, stop: threading.Event) -> None:
+        self._cluster, self._group, self._partition = cluster, group, partition
+        self.sender = Sender(
+            cluster,
+            stop,
+            transactional_id=f"{group}.online-lr.{partition}",
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            max_block_ms=5000,
+            retry_backoff_ms=30,
+        )
+        try:
+            with cluster.explaining():
+                self.sender.wait(self.sender.producer.init_transactions)
+                self.sender.producer.begin_transaction()
+        except BaseException:
+            self.close()
+            raise
+
+    def newest(self) -> Checkpoint | None:
+        return read(self._cluster, self._group, self._partition)
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        data, producer = b"".join(encode(checkpoint)), self.sender.producer
+        for number, start in enumerate(range(0, len(data), PIECE_BYTES)):
+            self.sender.send(
+                state_topic(self._group),
+                data[start : start + PIECE_BYTES],
+                b"%d" % number,
+                self._partition,
+            )
+        self.sender.flush()
+        position = checkpoint.state["position"]  # The group's own offsets serve lag dashboards.
+        offsets = {
+            TopicPartition(position["topic"], int(p)): OffsetAndMetadata(o, "", -1)
+            for p, o in position["offsets"].items()
+        }
+        with self._cluster.explaining():
+            producer.send_offsets_to_transaction(offsets, self._group)
+            producer.commit_transaction()
+            producer.begin_transaction()
+
+    def close(self) -> None:
+        self.sender.close()
+
+
+def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
+    """The last committed checkpoint: the last piece 0, and the pieces after it."""
+    topic = state_topic(group)
+    with cluster.explaining():
+        first, end = (
+            cluster.offsets(topic, [partition], when)[partition] for when in (EARLIEST, LATEST)
+        )
+        if first == end:
+            return None
+        options = {
+            "isolation_level": "read_committed",
+            "enable_auto_commit": False,
+            "fetch_max_wait_ms": 20,
+        }
+        with closing(cluster.client(KafkaConsumer, **options)) as consumer:
+            consumer.assign([place := TopicPartition(topic, partition)])
+            # Compaction lags, so look back ever further rather than read from the start.
+            pieces, back = list[Any](), 4
+            while end > first and not any(piece.key == b"0" for piece in pieces):
+                start, back = max(end - back, first), 2 * back
+                pieces, end = _between(consumer, place, start, end) + pieces, start
+    if not pieces:
+        return None
+    last = max((index for index, piece in enumerate(pieces) if piece.key == b"0"), default=0)
+    try:
+        return decode(b"".join(piece.value for piece in pieces[last:]))
+    except (Damaged, TooNew) as cause:
+        raise Mistake(
+            f"The checkpoint in {topic}, partition {partition}, cannot be used: {cause}."
+        ) from None
+
+
+def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list[Any]:
+    consumer.seek(place, start)
+    found, deadline = [], time.monotonic() + TRANSACTION_SECONDS
+    while consumer.position(place) < end:
+        found += consumer.poll(20).get(place, [])
+        if time.monotonic() > deadline:
+            raise Failure(f"Kafka has not delivered {place.topic} within {TRANSACTION_SECONDS} s.")
+    return [message for message in found if message.offset < end]
+
+
+def read_group(settings: Settings) -> Snapshot:
+    """All the partitions' states as one."""
+    group = str(settings.group)
+    with closing(Cluster(connection(settings))) as cluster:
+        with cluster.explaining():
+            facts = cluster.describe(state_topic(group))
+        found = {
+            p: each
+            for p in (facts.partitions if facts else ())
+            if (each := read(cluster, group, p))
+        }
+    if not found:
+        raise Mistake(f"The group {group!r} has no state at {cluster.address}.")
+    return merging.merge({partition: Snapshot.of(each) for partition, each in found.items()})

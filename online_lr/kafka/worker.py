@@ -1,0 +1,218 @@
+"""A member of a consumer group. Kafka says which partitions are its; each runs as a `Share`."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
+
+from consumers.kafka.cluster import Cluster
+from consumers.kafka.topic import find_topic
+from consumers.source import Unreachable
+from online_lr import merging, resume
+from online_lr.errors import Failure, Mistake
+from online_lr.kafka import store
+from online_lr.kafka.connect import connection
+from online_lr.kafka.registry import Registry
+from online_lr.kafka.share import Share
+from online_lr.result import Result, of_snapshot
+from online_lr.settings import Settings, spell
+from online_lr.snapshot import Counts, Snapshot, State, saved_settings
+from online_lr.sources import Input
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1
+_LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
+
+
+class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, source: Input, settings: Settings, stop: threading.Event) -> None:
+        super().__init__()
+        if source.kind != "kafka":
+            raise Mistake("--group is for a Kafka topic.")
+        if local := next((name for name in _LOCAL_OPTIONS if getattr(settings, name)), None):
+            raise Mistake(
+                f"{spell(local)} cannot go with --group, where Kafka assigns the partitions "
+                "and keeps the state. Predictions go to --output-topic, "
+                "and a new model takes a new group."
+            )
+        self.source, self.settings, self._stop = source, settings, stop
+        self.watch: Callable[[], None] = lambda: None
+        self._shares: dict[int, Share] = {}
+        self._assigned: set[int] | None = None  # None during a rebalance.
+        self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
+        self._not_before: dict[int, float] = {}
+
+    def learn(self) -> Result:
+        topic, group = self.source.names[0], str(self.settings.group)
+        if self.settings.target:
+            merging.check_splittable(self.settings)
+        self._cluster = cluster = self.enter_context(closing(Cluster(connection(self.settings))))
+        self._partitions = len(find_topic(cluster, topic).partitions)
+        self._registry = self.enter_context(Registry(cluster, group, self._stop))
+        self._agree(topic)
+        store.prepare(cluster, group, self._partitions)
+        if self.settings.output_topic:
+            cluster.ensure(self.settings.output_topic)
+
+        timeout = self.settings.session_timeout.micros // 1000
+        self._member = cluster.client(
+            KafkaConsumer,
+            group_id=group,
+            enable_auto_commit=False,
+            session_timeout_ms=timeout,
+            heartbeat_interval_ms=min(timeout // 3, 500),
+            request_timeout_ms=timeout + 30_000,
+            metadata_max_age_ms=5000,
+        )
+        self.callback(self._member.close, autocommit=False, timeout_ms=2000)
+        self._member.subscribe([topic], listener=self)
+        with (
+            cluster.explaining()
+        ):  # A leader that does not know the topic yet would assign nothing.
+            self._member.partitions_for_topic(topic)
+        try:
+            while not (self._stop.is_set() or self._supervise()):
+                with cluster.explaining():
+                    self._member.poll(100)  # All its partitions are paused: it is only a member.
+                self.watch()
+        finally:
+            shares = self._release(store.TRANSACTION_SECONDS / 4)
+        return self._result(shares)
+
+    def _agree(self, topic: str) -> None:
+        """Take the group's settings, or refuse. The first worker's are the group's."""
+        settings = self.settings
+        if settings.target and not settings.key:
+            settings = replace(settings, guard=False)  # No partition can tell a jump for all.
+        if not (settings.target or self._registry.agreed("model")):
+            raise Mistake("Name the column to predict with --target.")
+        agreed = self._registry.agree(
+            "model", {"topic": topic, "settings": saved_settings(settings)}
+        )
+        if agreed["topic"] != topic:
+            raise Mistake(
+                f"The group {settings.group!r} reads the topic {agreed['topic']!r}. "
+                "Use another group."
+            )
+        saved = Snapshot(State(agreed["settings"], counts=Counts(1, 1)), {})
+        self.settings, _ = resume.reconcile(
+            settings, saved, "Use the group's settings, or another --group."
+        )
+
+    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+        self._member.pause(*assigned)
+        self._assigned = {each.partition for each in assigned}
+        log.info(
+            "This worker holds partitions: %s.",
+            ", ".join(map(str, sorted(self._assigned))) or "none",
+        )
+
+    def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
+        # Heartbeats wait for this. A share that is too slow is fenced, and its work done again.
+        self._release(self.settings.session_timeout.micros / 3e6)
+
+    def on_partitions_lost(self, lost: Iterable[Any]) -> None:
+        log.warning("The group took this worker for dead. Dropping its partitions and rejoining.")
+        for share in list(self._shares.values()):
+            share.lost = True
+        self._release(0)
+
+    def _release(self, seconds: float) -> list[Share]:
+        """Stop every share, and give them so long to checkpoint."""
+        with self._lock:
+            shares, self._shares, self._assigned = list(self._shares.values()), {}, None
+        deadline = time.monotonic() + seconds
+        for share in shares:
+            share.stop.set()
+        for share in shares:
+            share.thread.join(max(deadline - time.monotonic(), 0))
+        return shares
+
+    def _supervise(self) -> bool:
+        """Keep a share running for each partition. True once all have reached their ends."""
+        if (count := max(self._assigned or [0]) + 1) > self._partitions:
+            store.prepare(self._cluster, str(self.settings.group), count)
+            self._partitions = count
+        with self._lock:
+            if self._assigned is None:
+                return False
+            for partition in self._assigned:
+                share = self._shares.get(partition)
+                if share and share.error:
+                    if not _is_passing(share.error):
+                        raise share.error
+                    log.warning(
+                        "Partition %d goes back to its last checkpoint: %s", partition, share.error
+                    )
+                    del self._shares[partition]
+                    self._not_before[partition] = time.monotonic() + RETRY_SECONDS
+                elif not share and time.monotonic() >= self._not_before.get(partition, 0):
+                    self._shares[partition] = share = Share(
+                        self.source, self.settings, partition, self._cluster, self._registry
+                    )
+                    share.thread.start()
+            done = {partition for partition, share in self._shares.items() if share.final}
+            return self.settings.stop_at_end and done == self._assigned
+
+    def _result(self, shares: list[Share]) -> Result:
+        for share in shares:
+            if not share.final and (share.error or share.thread.is_alive()):
+                raise share.error or Failure(
+                    f"Partition {share.partition} could not be checkpointed in time."
+                )
+        finals = {share.partition: share.final for share in shares if share.final}
+        merged = merging.merge(finals) if finals else resume.blank(self.settings)
+        if (
+            not self._stop.is_set()
+            and merged.state.counts.records
+            and not merged.state.counts.learned
+        ):
+            max(shares, key=lambda share: share.pipeline.counts.records).pipeline.tally.conclude([])
+        self._registry.agreed("keys")
+        return of_snapshot(merged) | {
+            "partitions": sorted(finals),
+            "split_keys": self._registry.split_keys,
+        }
+
+    def status(self, most: int) -> Result:
+        """The shares' statuses, added up."""
+        parts = {p: share.latest for p, share in list(self._shares.items()) if share.latest}
+        models = [
+            m | {"key": m["key"] or f"partition {p}"}
+            for p, part in parts.items()
+            for m in part["models"]
+        ]
+        sums = ("records", "learned", "waiting", "keys", "unsaved")
+        return {name: sum(part[name] for part in parts.values()) for name in sums} | {
+            "source": f"kafka {self.source}, group {self.settings.group}",
+            "target": self.settings.target,
+            "skipped": dict(
+                sum((Counter(part["skipped"]) for part in parts.values()), Counter[str]())
+            ),
+            "models": sorted(models, key=lambda model: -model["learned"])[:most],
+            "lag": (sum(part["lag"][0] for part in parts.values()), "records"),
+            "up": all(part["up"] for part in parts.values()),
+            "checkpoint_age": max(
+                (part["checkpoint_age"] for part in parts.values()), default=None
+            ),
+        }
+
+
+def _is_passing(error: BaseException) -> bool:
+    """Whether a share was fenced or cut off, rather than faced with something that will recur."""
+    cause = error.__cause__
+    lasting = (
+        errors.AuthorizationError,
+        errors.MessageSizeTooLargeError,
+        errors.CorruptRecordError,
+    )
+    return isinstance(error, Unreachable) or (
+        isinstance(cause, errors.KafkaError) and not isinstance(cause, lasting)
+    )

@@ -1,0 +1,197 @@
+"""Predictions and rejected records, as rows, and the files that they go to."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from consumers.cursor import digest
+from consumers.rotation import witnesses
+from online_lr.checkpoint.folder import sync_folder
+from online_lr.errors import Failure, Mistake
+from online_lr.flow import Examples, Reason, Records
+from online_lr.learners.state import LARGEST, Action, Array, Flag, Floats
+from online_lr.settings import Settings
+from online_lr.snapshot import Written
+
+log = logging.getLogger(__name__)
+
+_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None])
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+class Sink(Protocol):
+    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
+        """Add rows, which come from these lines of the records' block."""
+
+    def written(self) -> Written | None:
+        """What a checkpoint must remember in order to take back later rows."""
+
+    def sync(self) -> None:
+        """Make all rows so far durable. May be called from another thread."""
+
+    def finish(self) -> None:
+        """The run has ended well."""
+
+    def close(self) -> None: ...
+
+
+def predictions(
+    settings: Settings, records: Records, examples: Examples
+) -> tuple[pl.DataFrame, Array]:
+    """A row for each record whose features were usable, and which records those are."""
+    steps, rows = examples.steps, examples.rows
+    with np.errstate(all="ignore"):
+        y = np.where(np.abs(steps["y"]) <= LARGEST, steps["y"], np.nan)
+        z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
+    extra = {}
+    if settings.horizon:
+        # A forecast's own error is not known yet. It shows that of the label its record brought.
+        at = np.flatnonzero(steps["action"] == Action.FORECAST)
+        labelled = (at > 0) & (steps["action"][at - 1] != Action.FORECAST)
+        z, flags = (
+            np.where(labelled, z[at - 1], np.nan),
+            np.where(labelled, flags[at - 1], Flag.NONE),
+        )
+        steps, rows, extra, y = steps[at], rows[at], {"current": y[at]}, np.full(len(at), np.nan)
+
+    columns = []
+    everything = len(rows) == len(records)
+    if settings.bar:
+        ends = pl.Series("time", steps["time"]).cast(pl.Datetime("us"))
+        columns.append(ends.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))
+    elif records.stamps is not None:
+        columns.append((records.stamps if everything else records.stamps[rows]).alias("time"))
+    if records.keys is not None and settings.key:
+        columns.append((records.keys if everything else records.keys[rows]).alias("key"))
+    prediction, margin = steps["prediction"], steps["margin"]
+    numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | extra
+    numbers |= {"lower": prediction - margin, "upper": prediction + margin}
+    numbers["z"] = np.where(np.isinf(z), np.nan, z)
+    columns += [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
+    return pl.DataFrame([*columns, _FLAGS.gather(flags.astype(np.uint32))]), rows
+
+
+def rejects(records: Records, examples: Examples, rows: Array) -> pl.DataFrame:
+    block, lines, inputs = (
+        records.block,
+        records.lines[rows].tolist(),
+        [*records.columns.present, None],
+    )
+    table = {
+        "place": [block.place(line) for line in lines],
+        "reason": [Reason(code).text for code in examples.reasons[rows].tolist()],
+        "column": [inputs[culprit] for culprit in examples.culprits[rows].tolist()],
+        "record": [block.line(line).decode(errors="backslashreplace") for line in lines],
+    }
+    return pl.DataFrame(table, schema=dict.fromkeys(table, pl.String))
+
+
+class FileSink:
+    """A CSV or JSON Lines file that a resume cuts back to its checkpoint's length."""
+
+    def __init__(self, name: str, saved: Written | None) -> None:
+        self._name, self._path = name, Path(name)
+        self._is_json = self._path.suffix.lower() in _JSON_SUFFIXES
+        if self._path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
+            raise Mistake(f"Cannot write {name}. Outputs are .csv or .jsonl.")
+        self._length = 0
+        self._is_stream = name == "-" or (self._path.exists() and not self._path.is_file())
+        self._descriptor: int | None = None
+        try:
+            if name == "-":
+                self._name, self._descriptor = "standard output", os.dup(sys.stdout.fileno())
+            elif self._is_stream:
+                self._descriptor = os.open(name, os.O_WRONLY)
+            else:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+                sync_folder(self._path.parent)
+        except OSError as error:
+            raise Mistake(f"Cannot write {name}: {error.strerror}.") from None
+        self._terminal = os.isatty(self._descriptor)
+        # An old file that is not ours stays whole until there is something to put in its place.
+        self._stale = not self._is_stream and not saved
+        if saved and not self._is_stream:
+            self._cut_back(self._descriptor, saved)
+
+    def _cut_back(self, descriptor: int, saved: Written) -> None:
+        if digest(witnesses(descriptor, saved.length)[1]) == saved.edge:
+            self._length = saved.length
+            os.ftruncate(descriptor, saved.length)
+        elif os.fstat(descriptor).st_size:
+            self.close()
+            raise Mistake(
+                f"{self._name} does not hold the {saved.length:,} bytes that the checkpoint wrote, "
+                "so it cannot be continued. Move it away, or name another file."
+            )
+        else:
+            log.warning("%s starts anew: it will lack the rows from before this run.", self._name)
+
+    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
+        assert self._descriptor is not None
+        buffer = io.BytesIO()
+        if self._is_json:
+            rows.write_ndjson(buffer)
+        else:
+            _as_text(rows, self._terminal).write_csv(buffer, include_header=not self._length)
+        data = buffer.getbuffer()
+        with self._writing():
+            self._clear()
+            self._length += len(data)
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+
+    def finish(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        if self._stale and self._descriptor is not None:
+            os.ftruncate(self._descriptor, 0)
+            self._stale = False
+
+    def written(self) -> Written | None:
+        if self._is_stream or self._descriptor is None:
+            return None
+        self._clear()
+        return Written(self._length, digest(witnesses(self._descriptor, self._length)[1]))
+
+    def sync(self) -> None:
+        if not self._is_stream and self._descriptor is not None:
+            with self._writing():
+                os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise Failure(
+                f"Cannot write {self._name}: {error.strerror}. Earlier checkpoints are unharmed."
+            ) from error
+
+
+def _as_text(rows: pl.DataFrame, terminal: bool) -> pl.DataFrame:
+    """Keep a spreadsheet from running users' text as a formula, and a terminal from obeying it."""
+    for name, kind in rows.schema.items():
+        if kind == pl.String and name != "flag":
+            cells = rows[name].str.replace_all(r"\p{Cc}", "?") if terminal else rows[name]
+            if (risky := cells.str.contains(r"^\s*[-=+@]")).any():
+                risky &= cells.cast(pl.Float64, strict=False).is_null()
+                cells = ("'" + cells).zip_with(risky.fill_null(False), cells)
+            rows = rows.with_columns(cells.alias(name))
+    return rows

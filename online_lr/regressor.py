@@ -1,0 +1,302 @@
+"""The learners as a river regressor."""
+
+import math
+import os
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from river.base.regressor import MiniBatchRegressor
+
+from online_lr import frames, settings
+from online_lr.checkpoint import folder, format
+from online_lr.errors import Mistake, listed
+from online_lr.flow import Columns, Reason
+from online_lr.learners.bank import Bank
+from online_lr.learners.state import LARGEST, STEP, Action, Array, Flag, Floats
+from online_lr.snapshot import Counts, Snapshot, State, recipe, saved_settings
+
+CHUNK = 4096
+"""Records in one call of the kernel: few enough for their results to stay in the cache."""
+ABSENCES = 10
+"""A feature that is absent from more records in a row is held at its last value."""
+
+_Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
+
+
+class OnlineRegressor(MiniBatchRegressor):
+    """A linear regressor that needs no scaling and no tuning.
+
+    A record with a missing or infinite value teaches nothing and is counted in `skipped`. In a
+    prediction, the feature's last value stands in. A new feature can appear at any time.
+
+    Parameters
+    ----------
+    learner
+        `sgd` tunes itself and follows drift. `rls` is exact least squares. `lms` is the textbook
+        gradient step.
+    learning_rate
+        The step of `lms`; 0.01 by default.
+    half_life
+        For `sgd` and `rls`, the number of records after which a record's weight has halved.
+    fit_intercept
+        Whether θ has a constant term.
+    guard
+        Whether to hold back absurd ticks and stuck feeds.
+    coverage
+        The share of targets that `predict_interval_one` aims to hold.
+
+    Examples
+    --------
+    >>> model = OnlineRegressor(learner="rls")
+    >>> for x, y in [(1, 3), (2, 5), (3, 7)]:
+    ...     model.learn_one({"x": x}, y)
+    >>> model.intercept, model.coefficients
+    (1.0, {'x': 2.0})
+    >>> model.predict_one({"x": 10})
+    21.0
+    """
+
+    def __init__(
+        self,
+        learner: str = "sgd",
+        learning_rate: float | None = None,
+        half_life: float | None = None,
+        fit_intercept: bool = True,
+        guard: bool = True,
+        coverage: float = 0.9,
+    ) -> None:
+        self.learner, self.learning_rate, self.half_life = learner, learning_rate, half_life
+        self.fit_intercept, self.guard, self.coverage = fit_intercept, guard, coverage
+        self._skipped = Counts()
+        self._absent: dict[Hashable, int] = {}
+        self._adopt([], Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
+
+    def _settings(self) -> settings.Settings:
+        names = ("learner", "learning_rate", "half_life", "guard", "coverage")
+        given = {name: getattr(self, name) for name in names} | {"intercept": self.fit_intercept}
+        if (chosen := settings.from_python(given | {"target": "y"})).timed:
+            raise ValueError("half_life is a count of records here: the model is given no times")
+        return chosen
+
+    def _adopt(self, names: list[Hashable], bank: Bank) -> None:
+        """Lay out one record so that Python fills it with one call and learns it with another."""
+        bank.reserve(1)
+        self._names, self._bank, self._width = names, bank, len(names)
+        self._memory = bytearray(STEP.itemsize + 8 * len(names))
+        self._x = np.frombuffer(self._memory, np.float64, offset=STEP.itemsize).reshape(1, -1)
+        self._asking = np.zeros(1, STEP)
+        self._asking["action"] = Action.PREDICT
+        self._predict = bank.bind(self._asking, self._x)
+        self._learn = bank.bind(np.frombuffer(self._memory, STEP, 1), self._x)
+        self._pack = struct.Struct(f"{_Y}xd{STEP.itemsize - _Y - 8}x{len(names)}d").pack_into
+        self._values: Callable[[Any], Sequence[Any]] = (
+            itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
+        )
+
+    def predict_one(self, x: Mapping[Any, Any]) -> float:
+        try:
+            self._pack(self._memory, 0, 0.0, *self._values(x))
+        except (KeyError, struct.error, OverflowError):
+            self._x[0] = [frames.number(x.get(name)) for name in self._names]
+        return self._predict()
+
+    def predict_interval_one(self, x: Mapping[Any, Any]) -> tuple[float, float]:
+        """Bounds that hold `coverage` of the targets. NaN until there have been errors to go by."""
+        prediction, margin = self.predict_one(x), float(self._asking["margin"][0])
+        return prediction - margin, prediction + margin
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        try:
+            if len(x) != self._width or self._absent:
+                raise KeyError
+            self._pack(self._memory, 0, y, *self._values(x))
+        except (KeyError, struct.error, OverflowError):
+            self._widen(x)
+            given = [frames.number(value) for value in x.values()]
+            row = self._arrange(list(x), np.array([given]), learning=True)
+            self._pack(self._memory, 0, frames.number(y), *row[0])
+        self._learn()
+        if self._memory[_FLAG] > Flag.JUMP:
+            self._count(np.frombuffer(self._memory, STEP, 1), self._x)
+
+    def learn_many(self, X: Any, y: Any) -> Floats:  # type: ignore[override]
+        """Predict and then learn each row, exactly as `predict_one` and `learn_one` would.
+
+        Returns the predictions. The columns of an array are the model's features in order; a new
+        model names them 0, 1, 2 and so on.
+        """
+        names, x = self._named(X)
+        y = frames.targets(y, len(x))
+        predictions, start = np.empty(len(x)), 0
+        while start < len(x) and not set(names) <= set(self._names):
+            record = dict(zip(names, x[start].tolist(), strict=True))
+            predictions[start] = self.predict_one(record)
+            self.learn_one(record, y[start])
+            start += 1
+        self._run(self._arrange(names, x[start:], learning=True), y[start:], predictions[start:])
+        return predictions
+
+    def predict_many(self, X: Any) -> Any:
+        """Predictions that change nothing: an array for an array, a series for a frame."""
+        names, x = self._named(X)
+        predictions = np.empty(len(x))
+        self._run(self._arrange(names, x, learning=False), None, predictions)
+        if not hasattr(X, "columns"):
+            return predictions
+        import narwhals
+
+        frame = narwhals.from_native(X, eager_only=True)
+        series = narwhals.new_series("y", predictions, backend=frame.implementation).to_native()
+        if (index := narwhals.maybe_get_index(frame)) is not None:
+            series.index = index
+        return series
+
+    def _named(self, table: Any) -> tuple[list[Hashable], Floats]:
+        names, x = frames.features(table)
+        if names is None and self._names and x.shape[1] != self._width:
+            raise ValueError(f"X has {x.shape[1]} columns, and the model {self._width} features")
+        return (self._names or list(range(x.shape[1])) if names is None else names), x
+
+    def _run(self, x: Floats, y: Floats | None, predictions: Floats) -> None:
+        buffer = np.zeros(min(len(x), CHUNK), STEP)
+        buffer["action"] = Action.PREDICT if y is None else Action.LEARN
+        for start in range(0, len(x), CHUNK):
+            rows = slice(start, start + CHUNK)
+            steps = buffer[: len(x[rows])]
+            if y is not None:
+                steps["y"] = y[rows]
+            self._bank.bind(steps, x[rows])()
+            predictions[rows] = steps["prediction"]
+            if steps["flag"].max() > Flag.JUMP:
+                self._count(steps, x[rows])
+
+    def _widen(self, x: Mapping[Any, Any]) -> None:
+        """Take in new features. A model that has begun waits for a usable value of each."""
+        known, fresh = set(self._names), not self.learned
+        new = {name: frames.number(value) for name, value in x.items() if name not in known}
+        if new := {name: value for name, value in new.items() if fresh or abs(value) <= LARGEST}:
+            bank = self._bank.widened(self._width + len(new))
+            for place, value in enumerate(new.values() if not fresh else (), start=self._width):
+                bank.assume(place, value)
+            self._adopt([*self._names, *new], bank)
+
+    def _arrange(self, names: list[Hashable], x: Floats, learning: bool) -> Floats:
+        """The model's own columns of `x`, in order. Absent ones are NaN, at least for a while."""
+        places = {name: place for place, name in enumerate(names)}
+        if learning and len(x):
+            absent = [name for name in self._names if name not in places]
+            self._absent = {name: self._absent.get(name, 0) + len(x) for name in absent}
+        if names == self._names:
+            return x
+        arranged = np.full((len(x), self._width), math.nan, order="F")
+        for column, name in enumerate(self._names):
+            if name in places:
+                arranged[:, column] = x[:, places[name]]
+            elif learning and len(x):
+                retired = max(ABSENCES - (self._absent[name] - len(x)), 0)
+                arranged[retired:, column] = self._bank.columns["last"][0, column]
+        return arranged
+
+    def _count(self, steps: Array, x: Floats) -> None:
+        """Count the steps that taught nothing, up to one that would have diverged."""
+        diverged = np.flatnonzero(steps["flag"] == Flag.DIVERGED)
+        flags = steps["flag"][: diverged[0] if len(diverged) else None]
+        unusable = np.flatnonzero(flags == Flag.UNUSABLE)
+        missing = (np.isnan(x[unusable]).any(axis=1) | np.isnan(steps["y"][unusable])).sum()
+        self._skipped.skip(Reason.MISSING_VALUE.text, missing)
+        self._skipped.skip(Reason.INFINITE_VALUE.text, len(unusable) - missing)
+        self._skipped.add_flags(flags)
+        if len(diverged):
+            raise self._bank.divergence(x[diverged[0]])
+
+    @property
+    def intercept(self) -> float:
+        return float(self._bank.estimates().intercept[0])
+
+    @property
+    def coefficients(self) -> dict[Any, float]:
+        """In the data's own units: `intercept + Σ coefficient·x` is the next prediction."""
+        return dict(zip(self._names, self._bank.estimates().coefficients[0].tolist(), strict=True))
+
+    @property
+    def standard_errors(self) -> dict[Any, float] | None:
+        """Of the coefficients. Only `rls` has them."""
+        errors = self._bank.estimates().errors
+        return None if errors is None else dict(zip(self._names, errors[0].tolist(), strict=False))
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """`rmse`, `mae` and `baseline_rmse` over the model's life, and each as `recent_…`."""
+        return {name: each[0].item() for name, each in self._bank.estimates().figures.items()}
+
+    @property
+    def learned(self) -> int:
+        return int(self._bank.models["learned"][0])
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        return dict(self._skipped.skipped)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint, atomically. `online-lr inspect` and `predict` read it too."""
+        if odd := [name for name in self._names if not isinstance(name, str | int | np.integer)]:
+            raise TypeError(
+                f"only features named by strings or integers can be saved, not {odd[0]!r}"
+            )
+        folder.write_file(Path(path), self._snapshot().checkpoint())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], key: str | None = None) -> "OnlineRegressor":
+        """Read a checkpoint file, or a state folder's newest. `key` picks one of its models."""
+        model = cls()
+        model._restore(Snapshot.of(folder.read(Path(path))[1]), key)
+        return model
+
+    def _snapshot(self) -> Snapshot:
+        features = [str(name) for name in self._names]
+        target = "y" if "y" not in features else "target"
+        skipped = self.skipped
+        counts = Counts(self.learned + sum(skipped.values()), self.learned, skipped)
+        extra = {
+            "numbered": [
+                i for i, name in enumerate(self._names) if isinstance(name, int | np.integer)
+            ],
+            "absent": [self._absent.get(name, 0) for name in self._names],
+        }
+        chosen = saved_settings(self._settings()) | {"target": target, "features": features}
+        columns = Columns(target, features, [*features, target])
+        state = State(chosen, columns, counts=counts, origin="python", extra=extra)
+        return Snapshot(state, self._bank.snapshot())
+
+    def _restore(self, saved: Snapshot, key: str | None = None) -> None:
+        old, state, bank = saved.settings, saved.state, saved.bank()
+        assert state.columns
+        if key not in state.keys if state.keys else key is not None:
+            raise Mistake(f"Choose a model with key=. The keys are: {listed(state.keys)}.")
+        if old.half_life and old.half_life.micros:
+            raise Mistake("This model forgets by the clock, and OnlineRegressor is given no times.")
+        self.learner, self.learning_rate = old.learner, old.learning_rate
+        self.half_life = old.half_life.records if old.half_life else None
+        self.fit_intercept, self.guard, self.coverage = old.intercept, old.guard, old.coverage
+        names: list[Hashable] = list(state.columns.features)
+        for place in state.extra.get("numbered", ()):
+            names[place] = int(state.columns.features[place])
+        self._skipped = Counts(skipped={} if state.keys else state.counts.skipped)
+        self._absent = {
+            n: c for n, c in zip(names, state.extra.get("absent", ()), strict=False) if c
+        }
+        self._adopt(names, bank if key is None else bank.only(state.keys.index(key)))
+
+    def __getstate__(self) -> tuple[list[Hashable], bytes]:
+        """For `copy.deepcopy` and river's own tools, which cannot copy a compiled call."""
+        return self._names, b"".join(format.encode(self._snapshot().checkpoint()))
+
+    def __setstate__(self, state: tuple[list[Hashable], bytes]) -> None:
+        self._restore(Snapshot.of(format.decode(state[1])))
+        renamed = dict(zip(self._names, state[0], strict=True))
+        self._absent = {renamed[name]: count for name, count in self._absent.items()}
+        self._adopt(list(state[0]), self._bank)

@@ -1,0 +1,168 @@
+"""Put a run together: lock the state, resume, open the source and the outputs."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from online_lr import columns, resume
+from online_lr.checkpoint.folder import Folder
+from online_lr.errors import Mistake
+from online_lr.feed import Feed
+from online_lr.flow import Columns
+from online_lr.outputs import FileSink, Sink
+from online_lr.pipeline import Learner, Pipeline
+from online_lr.records.reader import Chooser, Reader
+from online_lr.result import Result
+from online_lr.settings import Settings
+from online_lr.snapshot import Snapshot
+from online_lr.sources import Input, resume_source
+
+log = logging.getLogger(__name__)
+
+_WAY_OUT = "Use those, or start a new model with --fresh or in another --state."
+
+
+class Session(ExitStack):
+    """One run over one source. Use it in a `with` block."""
+
+    pipeline: Pipeline
+    feed: Feed
+    overlaps = True
+    """Whether learning goes on while a checkpoint is written."""
+    _overwrites = False
+
+    def __init__(
+        self, source: Input, settings: Settings, stop: threading.Event | None = None
+    ) -> None:
+        super().__init__()
+        self.source, self.settings, self.stop = source, settings, stop or threading.Event()
+        self.watch: Callable[[], None] = lambda: None
+        """Called between blocks, when the pipeline is at rest."""
+
+    def learn(self) -> Result:
+        """Learn online, from the state folder if there is one."""
+        settings, folder, found = self.settings, None, None
+        if self.source.kind != "replay" and not settings.state:
+            settings = replace(settings, state=f"online-lr-state/{Path(self.source.names[0]).name}")
+            log.info("Keeping checkpoints in %s.", settings.state)
+        if settings.state:
+            folder = self.enter_context(Folder(settings.state).locked())
+            found = None if settings.fresh else folder.newest()
+        saved = resume.blank(settings)
+        if found:
+            settings, saved = resume.reconcile(settings, Snapshot.of(found[1]), _WAY_OUT)
+            log.info(
+                "Resuming from checkpoint %d, after %s records.",
+                found[0],
+                f"{saved.state.counts.records:,}",
+            )
+        self.settings = settings
+        save = (lambda snapshot: folder.write(snapshot.checkpoint())) if folder else None
+        self._overwrites = bool(folder and folder.numbers())
+        self.open(saved, partial(resume.bank, settings, saved), save=save)
+        del saved, found  # A checkpoint's bytes are as large as the models.
+        self.run()
+        return self.result()
+
+    def open(
+        self,
+        saved: Snapshot,
+        new_learner: Callable[[Columns], Learner],
+        choose: Chooser | None = None,
+        save: Callable[[Snapshot], object] | None = None,
+    ) -> None:
+        settings, position = self.settings, saved.state.position
+        may_move = (
+            settings.new_source or saved.state.origin == "refit" or not saved.state.counts.records
+        )
+        source, resumed = resume_source(self.source, settings, position, may_move)
+        if not resumed:
+            saved = resume.with_state(saved, position=source.start(), dialects={})
+        choose = choose or partial(columns.choose, settings)
+        encoding = None if self.source.kind == "replay" else settings.encoding
+        reader = Reader(settings, choose, saved.state.columns, saved.state.dialects, encoding)
+        self.feed = Feed(source, reader)
+        self.callback(self.feed.close)
+
+        def commit(snapshot: Snapshot) -> None:
+            assert save
+            save(snapshot)
+            if snapshot.state.position:
+                source.saved(snapshot.state.position)
+
+        sinks = self._open_sinks(saved)
+        self.pipeline = Pipeline(
+            settings, saved, new_learner, sinks, save and commit, self.overlaps
+        )
+        # Whatever a restart could not work out again is saved before the first record.
+        if save and (source.live or self._overwrites):
+            written = {role: sink.written() for role, sink in sinks.items()}
+            if not resumed or any(
+                w and w != saved.state.outputs.get(r) for r, w in written.items()
+            ):
+                self.pipeline.checkpoint()
+
+    def _open_sinks(self, saved: Snapshot) -> dict[str, Sink]:
+        settings, sinks = self.settings, dict[str, Sink]()
+        taken = [name for name in self.source.names if self.source.kind != "kafka" and name != "-"]
+        for role, name in {"output": settings.output, "rejects": settings.rejects}.items():
+            if name:
+                if any(same_file(name, other) for other in taken):
+                    raise Mistake(f"--{role} {name} would overwrite a file that this run uses.")
+                taken.append(name)
+                sinks[role] = FileSink(name, saved.state.outputs.get(role))
+                self.callback(sinks[role].close)
+        if settings.output_topic:
+            sinks["topic"] = self._open_topic(settings.output_topic)
+        return sinks
+
+    def _open_topic(self, topic: str) -> Sink:
+        from consumers.kafka.cluster import Cluster
+        from online_lr.kafka.connect import connection
+        from online_lr.kafka.sink import Sender, TopicSink
+
+        cluster = self.enter_context(closing(Cluster(connection(self.settings))))
+        cluster.ensure(topic)
+        return TopicSink(self.enter_context(closing(Sender(cluster, self.stop))), topic)
+
+    def run(self, must_learn: bool = True) -> None:
+        self.pipeline.run(self.feed, self._go_on)
+        if not self.feed.ended:
+            log.info("Stopped after %s records.", f"{self.pipeline.counts.records:,}")
+        elif must_learn:
+            features = self.pipeline.features
+            self.pipeline.tally.conclude(features.unseen_symbols() if features else [])
+        self.pipeline.finish_outputs()
+
+    def _go_on(self) -> bool:
+        self.watch()
+        return not self.stop.is_set()
+
+    def result(self) -> Result:
+        return self.pipeline.result() | {"learner": self.settings.learner}
+
+    def status(self, most: int) -> Result:
+        """The result so far, with the `most` busiest models, and the run's health."""
+        pipeline, source, total = self.pipeline, self.feed.source, self.source.size()
+        saves = self.settings.state or self.settings.group
+        return pipeline.result(most) | {
+            "source": f"{self.source.kind} {self.source}",
+            "keys": len(pipeline.keys),
+            "lag": source.backlog(),
+            "up": source.answers,
+            "progress": min(source.bytes_read / total, 1) if total else None,
+            "unsaved": pipeline.unsaved,
+            "checkpoint_age": time.monotonic() - pipeline.saved_at if saves else None,
+        }
+
+
+def same_file(one: str, other: str) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other) and os.path.isfile(one)
+    return os.path.realpath(one) == os.path.realpath(other)

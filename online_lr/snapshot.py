@@ -1,0 +1,140 @@
+"""What a checkpoint means: everything that a resume needs, as plain data."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from consumers.source import Position
+from online_lr.checkpoint.format import Checkpoint
+from online_lr.errors import Mistake
+from online_lr.features.expressions import Call, parse, walk
+from online_lr.flow import Columns, Reason
+from online_lr.learners.bank import Bank, Recipe
+from online_lr.learners.state import Array, Flag
+from online_lr.records.dialect import Dialect
+from online_lr.settings import SAVED_OPTIONS, Settings
+
+
+class Counts(msgspec.Struct):
+    """Over the model's whole life. Every record is learned, skipped or waiting for its label."""
+
+    records: int = 0
+    learned: int = 0
+    skipped: dict[str, int] = {}
+
+    @property
+    def waiting(self) -> int:
+        return self.records - self.learned - sum(self.skipped.values())
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
+
+    def add_flags(self, flags: Array) -> None:
+        """Count what became of the steps that had a label."""
+        by_flag = np.bincount(flags, minlength=len(Flag)) if flags.any() else [len(flags), 0, 0, 0]
+        self.learned += int(by_flag[Flag.NONE] + by_flag[Flag.JUMP])
+        self.skip(Reason.OUTLIER.text, by_flag[Flag.OUTLIER])
+        self.skip(Reason.STUCK.text, by_flag[Flag.STUCK])
+
+
+class Written(msgspec.Struct, frozen=True):
+    """How much of an output file belongs to a checkpoint."""
+
+    length: int
+    edge: str
+    """A hash of the bytes just before that."""
+
+
+class State(msgspec.Struct):
+    settings: dict[str, Any]
+    columns: Columns | None = None
+    keys: list[str] = []
+    counts: Counts = msgspec.field(default_factory=Counts)
+    position: Position | None = None
+    dialects: dict[int, Dialect] = {}
+    outputs: dict[str, Written] = {}
+    origin: str = "run"
+    """`run`, `refit`, `python`, or a word on a rollback."""
+    saved_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
+    extra: dict[str, Any] = {}
+    """What only the writer's own kind needs."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    state: State
+    arrays: Mapping[str, Array]
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Snapshot":
+        with fitting():
+            return cls(msgspec.convert(checkpoint.state, State, str_keys=True), checkpoint.arrays)
+
+    def checkpoint(self) -> Checkpoint:
+        """With θ spelled out, for readers that have only the file."""
+        arrays = dict(self.arrays)
+        if self.state.columns:
+            estimates = self.bank().estimates()
+            arrays["theta"] = np.c_[estimates.intercept, estimates.coefficients]
+        return Checkpoint(msgspec.to_builtins(self.state, str_keys=True), arrays)
+
+    @property
+    def settings(self) -> Settings:
+        with fitting():
+            return msgspec.convert(self.state.settings, Settings)
+
+    def bank(self) -> Bank:
+        settings, columns = self.settings, self.state.columns
+        if columns is None:
+            raise Mistake(
+                "This checkpoint was written before the first record. It has no model yet."
+            )
+        bank = Bank(recipe(settings, columns), len(columns.features))
+        with fitting():
+            bank.restore(self.arrays, len(self.state.keys) if settings.key else 1)
+        return bank
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Around code that takes in a checkpoint's contents, which a checksum does not vouch for."""
+    try:
+        yield
+    except (ValueError, KeyError, IndexError, TypeError) as error:
+        raise Mistake(f"The checkpoint's contents do not fit together: {error}.") from None
+
+
+def saved_settings(settings: Settings) -> dict[str, Any]:
+    """Only what describes the model and its input. No address, name or secret of a connection."""
+    return {name: msgspec.to_builtins(getattr(settings, name)) for name in SAVED_OPTIONS}
+
+
+def recipe(settings: Settings, columns: Columns) -> Recipe:
+    if settings.learning_rate and settings.learner != "lms":
+        raise Mistake(
+            f"{settings.learner} sets its own step. A learning rate is for the learner lms."
+        )
+    if settings.half_life and settings.learner == "lms":
+        raise Mistake(
+            "lms forgets by its learning rate. A half-life is for the learners sgd and rls."
+        )
+    known = None if settings.join else columns.inputs
+    parts = walk(*(parse(text, known) for text in (*columns.features, columns.target)))
+    lags = {part.n for part in parts if isinstance(part, Call) and part.function == "lag"}
+    half_life = settings.half_life
+    return Recipe(
+        settings.learner,
+        settings.learning_rate,
+        half_life.records if half_life else 0,
+        half_life.micros if half_life else 0,
+        settings.intercept,
+        settings.guard,
+        settings.coverage,
+        echoes=min(len(lags), 20) + bool(settings.horizon),
+    )

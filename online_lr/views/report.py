@@ -1,0 +1,54 @@
+"""`compare --report`: one HTML page that needs nothing else."""
+
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from online_lr.batch import descent
+from online_lr.batch.compare import Comparison
+from online_lr.result import Result
+from online_lr.views import charts, words
+
+MOST_KEYS = 50
+COST_STEPS = 1000
+
+
+def render(source: str, result: Result, comparison: Comparison, keys: list[str]) -> str:
+    fit, by_key = comparison.fitter.fit(), {model["key"]: model for model in result["models"]}
+    path = descent.batch_gd(descent.Problem(fit.solution, 0.0), None, COST_STEPS)
+    sections = []
+    with charts.styled():
+        for trace in (each for each in comparison.traces if each.samples.size and each.looks):
+            model, drifts = by_key[keys[trace.key] if keys else None], trace.drifts()
+            hindsight = np.r_[fit.intercept[trace.key], fit.slopes[trace.key]]
+            drawn = {
+                "predictions": charts.predictions(trace),
+                "errors": charts.errors(trace, drifts),
+                "thetas": charts.thetas(trace, list(model["coefficients"]), hindsight),
+            }
+            # matplotlib has escaped the text within its SVG.
+            sections.append(
+                {"model": model, "drifts": drifts} | {n: Markup(svg) for n, svg in drawn.items()}
+            )
+        cost = Markup(charts.cost(path.curve()))
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    template = environment.from_string(
+        files(__package__).joinpath("report.html").read_text("utf-8")
+    )
+    return template.render(
+        source=source,
+        result=result,
+        sections=sections,
+        keyed=sorted(result["models"], key=lambda model: -model["learned"])[:MOST_KEYS]
+        if keys
+        else [],
+        cost=cost,
+        path=path,
+        warm_up=comparison.warm_up,
+        colours=charts.COLOURS,
+        words=words,
+    )
