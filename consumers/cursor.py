@@ -24,7 +24,8 @@ class Mark(msgspec.Struct, frozen=True):
     head: str = ""
     edge: str = ""
     inode: int = 0
-    modified: int = 0
+    found: int = 0
+    """When the file was first followed, in nanoseconds."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Cursor:
     edge: bytes = b""
     """The bytes just before the offset."""
     inode: int = 0
-    modified: int = 0
+    found: int = 0
 
     def past(self, data: bytes, lines: int) -> "Cursor":
         """The cursor after `data`, which holds this many lines."""
@@ -54,7 +55,7 @@ class Cursor:
 
     def mark(self) -> Mark:
         place = self.path, self.stream, self.offset, self.line, self.crc
-        return Mark(*place, digest(self.head), digest(self.edge), self.inode, self.modified)
+        return Mark(*place, digest(self.head), digest(self.edge), self.inode, self.found)
 
 
 class FileBlock(Block):

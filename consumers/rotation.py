@@ -42,14 +42,14 @@ def successors(live: Path, old: Mark, known: Collection[int]) -> list[Path]:
     renamed = next((path for path, status in siblings if status.st_ino == old.inode), live)
     # Only names made like the old file's own: `feed2.csv` may be another feed altogether.
     example = live.name + ".1" if renamed == live else renamed.name
-    pattern = re.sub(r"\d+", r"\\d+", re.escape(example))
-    if example.startswith(stem := live.name.partition(".")[0]):
-        pattern = re.escape(stem) + re.sub(r"\d+", r"\\d+", re.escape(example[len(stem) :]))
+    stem = live.name.partition(".")[0]
+    stem = stem if example.startswith(stem) else ""
+    pattern = re.escape(stem) + re.sub(r"\d+", r"\\d+", re.escape(example[len(stem) :]))
     later = [
         (status.st_mtime_ns, path)
         for path, status in siblings
         if re.fullmatch(pattern, path.name) and path != live
-        if status.st_ino not in known and status.st_mtime_ns >= old.modified
+        if status.st_ino not in known and status.st_mtime_ns >= old.found
     ]
     return [path for _, path in sorted(later)]
 

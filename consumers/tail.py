@@ -3,7 +3,8 @@
 import logging
 import os
 import time
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from consumers import rotation
@@ -33,7 +34,7 @@ class Tail(Source):
     """Follows the file at `path`, and the one before it for the sake of late writes."""
 
     def __init__(self, path: str, position: Position | None, from_end: bool = False) -> None:
-        self._path = Path(path)
+        self._path = Path(os.path.abspath(path))
         self._files: list[_File] = []  # Oldest first.
         self._samples: list[Block] = []
         self._last: Mark | None = None  # The newest file that is no longer followed.
@@ -52,21 +53,23 @@ class Tail(Source):
 
     def _resume(self, marks: list[Mark]) -> None:
         for mark in reversed(marks):
-            taken = [file.cursor.inode for file in self._files]
-            path = rotation.find(self._path, mark, taken)
+            path = rotation.find(self._path, mark, self._inodes())
+            if mark is marks[-1] and self._path not in (path, Path(os.path.abspath(mark.path))):
+                raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
             if path and (mark is marks[-1] or path != self._path):
                 self._files.insert(0, self._reopen(path, mark))
             elif mark is marks[-1]:
-                if mark.path != str(self._path) and Path(mark.path).name != self._path.name:
-                    raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
                 self._lose(mark)
+            elif not mark.offset:
+                log.warning("A rotated file of %s has gone before it could be read.", self._path)
 
     def _reopen(self, path: Path, mark: Mark) -> _File:
         descriptor = os.open(path, os.O_RDONLY)
         head, edge = rotation.witnesses(descriptor, mark.offset)
         place = (mark.stream, mark.offset, mark.line, mark.crc)
         inode = os.fstat(descriptor).st_ino
-        return _File(descriptor, Cursor(str(self._path), *place, head, edge, inode, mark.modified))
+        found = mark.found or time.time_ns()  # A replay's mark has no such time.
+        return _File(descriptor, Cursor(str(self._path), *place, head, edge, inode, found))
 
     def _lose(self, mark: Mark) -> None:
         self._last = mark
@@ -100,50 +103,63 @@ class Tail(Source):
         while True:
             # Looking before reading means that all written to the old file before the new one
             # began is read first.
-            newer = self._successor()
+            newer = self._newer()
             for file in list(self._files):
                 if block := self._read(file):
                     self._active = time.monotonic()
                     return block
-            if newer and newer == self._successor():
-                self._follow(newer[0])
+            self._retire()
+            if newer:
+                with suppress(FileNotFoundError):  # It is being rotated again just now.
+                    self._follow_newer()
                 continue
             if (now := time.monotonic()) >= deadline:
                 return None
-            time.sleep(min(max((now - self._active) / 50, 0.0003), 0.01))
+            time.sleep(min(max((now - self._active) / 50, 0.0003), 0.02))
 
-    def _successor(self) -> tuple[Path, int] | None:
-        """The next file to follow and its inode, once the writer has moved on."""
-        try:
-            status = self._path.stat()
-        except FileNotFoundError:
-            return None
-        known = [file.cursor.inode for file in self._files]
-        if status.st_ino in known or not status.st_size:
-            return None
+    def _newer(self) -> list[Path]:
+        """Where the writer has moved on to: files that have come and gone, and the live one."""
+        live = []
+        with suppress(FileNotFoundError):
+            if (status := self._path.stat()).st_ino in self._inodes():
+                return []
+            live = [self._path] if status.st_size else []
         newest = self._newest()
-        between = rotation.successors(self._path, newest, known) if newest else []
-        path = between[0] if between else self._path
-        return path, path.stat().st_ino
+        return (rotation.successors(self._path, newest, self._inodes()) if newest else []) + live
+
+    def _inodes(self) -> list[int]:
+        return [file.cursor.inode for file in self._files]
+
+    def _follow_newer(self) -> None:
+        if self._files and not os.fstat(self._files[-1].descriptor).st_nlink:
+            mark = self._files[-1].cursor.mark()
+            if rotation.find(self._path, mark, self._inodes()) == self._path:  # Saved anew, longer.
+                old, self._files[-1] = self._files[-1], self._reopen(self._path, mark)
+                os.close(old.descriptor)
+                return
+        for path in self._newer():
+            self._follow(path)
 
     def _newest(self) -> Mark | None:
         marks = [*self._marks(), *filter(None, [self._last])]
         return max(marks, key=lambda mark: mark.stream, default=None)
 
     def _follow(self, path: Path) -> _File:
-        newest, descriptor = self._newest(), os.open(path, os.O_RDONLY)
-        status = os.fstat(descriptor)
-        stream = newest.stream + 1 if newest else 0
-        cursor = Cursor(str(self._path), stream, inode=status.st_ino, modified=status.st_mtime_ns)
+        newest, now = self._newest(), time.time_ns()
+        descriptor, stream = os.open(path, os.O_RDONLY), newest.stream + 1 if newest else 0
+        cursor = Cursor(str(self._path), stream, inode=os.fstat(descriptor).st_ino, found=now)
         self._files.append(_File(descriptor, cursor))
         if newest:
             log.info("Following a new file: %s.", path)
-        if len(self._files) > 2:
+        return self._files[-1]
+
+    def _retire(self) -> None:
+        """Let go of all but the last two files. They have just been read to their ends."""
+        while len(self._files) > 2:
             old = self._files.pop(0)
             if os.fstat(old.descriptor).st_size > old.cursor.offset:
                 log.warning("A rotated file ends in an unfinished line, which was not learned.")
             os.close(old.descriptor)
-        return self._files[-1]
 
     def _read(self, file: _File) -> FileBlock | None:
         status, cursor = os.fstat(file.descriptor), file.cursor
@@ -161,23 +177,19 @@ class Tail(Source):
                 break
         if data.startswith(b"\0"):  # The hole left by a writer whose file was truncated under it.
             file.cursor = cursor.past(data[: len(data) - len(data.lstrip(b"\0"))], 0)
-            return self._read(file) if len(data) < BLOCK_BYTES else self._empty(file)
+            return FileBlock(file.cursor, b"", self._marks(file))
         if not (size := whole_lines(data, cursor)):
             # A write within the same clock tick leaves the times as they are.
             file.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
             return None
-        start = replace(cursor, modified=status.st_mtime_ns)
-        block = FileBlock(start, data[:size], self._marks(file))
+        block = FileBlock(cursor, data[:size], self._marks(file))
         file.cursor = block.end
         return block
-
-    def _empty(self, file: _File) -> FileBlock:
-        return FileBlock(file.cursor, b"", self._marks(file))
 
     def _find_copy(self, file: _File) -> FileBlock | None:
         """The file was truncated. Finish its copy, if there is one."""
         mark, index = file.cursor.mark(), self._files.index(file)
-        copy = rotation.find(self._path, mark, [each.cursor.inode for each in self._files])
+        copy = rotation.find(self._path, mark, self._inodes())
         os.close(self._files.pop(index).descriptor)
         if copy:
             log.warning(
@@ -195,8 +207,11 @@ class Tail(Source):
         return [file.cursor.mark() for file in self._files if file is not but]
 
     def backlog(self) -> tuple[int, str]:
-        sizes = (os.fstat(file.descriptor).st_size - file.cursor.offset for file in self._files)
-        return sum(max(size, 0) for size in sizes), "bytes"
+        unread = 0
+        for file in list(self._files):
+            with suppress(OSError):  # The reading thread has just closed it.
+                unread += max(os.fstat(file.descriptor).st_size - file.cursor.offset, 0)
+        return unread, "bytes"
 
     def close(self) -> None:
         while self._files:

@@ -62,25 +62,19 @@ class Pipeline:
     def run(self, feed: Iterable[Records | None], go_on: Callable[[], bool]) -> None:
         """Learn until the feed ends or `go_on` says no. Whatever is whole then is checkpointed."""
         try:
-            for records in feed:
+            for records in self._pieces(feed):
                 if records is not None:
-                    self.take(records)
-                self.tick()
+                    self._learn(records)
+                if self._checkpoint_is_due(records):
+                    self.checkpoint()
                 if not go_on():
                     break
         finally:
             self.close()
 
-    def take(self, records: Records) -> None:
-        for piece in self._pieces(records):
-            if self.settings.strict and self.unsaved and not piece.before_first_fault():
-                self.checkpoint()
-            self._learn(piece)
-            every = self.settings.checkpoint_every.records
-            if every and len(piece) and self.counts.records % every == 0:
-                self.checkpoint()
-
     def _learn(self, records: Records) -> None:
+        if self.settings.strict and self.unsaved and not records.before_first_fault():
+            self.checkpoint()
         self._torn = True
         features, learner = self._build(records.columns)
         examples = features(records)
@@ -107,18 +101,19 @@ class Pipeline:
                 self._saved = Snapshot(self._saved.state, {})
         return self.features, self.learner
 
-    def _pieces(self, records: Records) -> Iterator[Records]:
+    def _pieces(self, feed: Iterable[Records | None]) -> Iterator[Records | None]:
         """Cut records where a checkpoint falls due, and under `--strict` before a bad one."""
         every = int(self.settings.checkpoint_every.records) if self._save else 0
-        while True:
-            size = every - self.counts.records % every if every else len(records)
-            if self.settings.strict:
-                size = min(size, max(records.before_first_fault(), 1))
-            if size >= len(records):
-                break
-            piece, records = records.split(size)
-            yield piece
-        yield records
+        for records in feed:
+            while records:
+                size = every - self.counts.records % every if every else len(records)
+                if self.settings.strict:
+                    size = min(size, max(records.before_first_fault(), 1))
+                if size >= len(records):
+                    break
+                piece, records = records.split(size)
+                yield piece
+            yield records
 
     def _write(self, records: Records, examples: Examples) -> None:
         settings = self.settings
@@ -133,16 +128,16 @@ class Pipeline:
             for sink in sinks:
                 sink.write(rows, records, records.lines[sources])
 
-    def tick(self) -> None:
-        """Checkpoint if it is time, and the one before is on disk."""
-        if self._writing.done():
-            self._writing.result()
-            seconds, now = self.settings.checkpoint_every.micros / 1e6, time.monotonic()
-            due = (
-                now - self.saved_at >= seconds if seconds else now - self._taken_at >= IDLE_SECONDS
-            )
-            if due and self.unsaved:
-                self.checkpoint()
+    def _checkpoint_is_due(self, records: Records | None) -> bool:
+        every, now = self.settings.checkpoint_every, time.monotonic()
+        if every.records and records and self.counts.records % every.records == 0:
+            return True
+        if not self._writing.done():
+            return False
+        self._writing.result()  # A write that failed stops the run.
+        if every.records:
+            return self.unsaved > 0 and now - self._taken_at >= IDLE_SECONDS
+        return self.unsaved > 0 and now - self.saved_at >= every.micros / 1e6
 
     def checkpoint(self) -> None:
         """Copy the state, and write it while learning goes on."""

@@ -4,12 +4,13 @@ import math
 import os
 import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from river.base.regressor import MiniBatchRegressor
+from river.base import Regressor
 
 from online_lr import frames, settings
 from online_lr.checkpoint import folder, format
@@ -27,7 +28,7 @@ ABSENCES = 10
 _Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
 
 
-class OnlineRegressor(MiniBatchRegressor):
+class OnlineRegressor(Regressor):
     """A linear regressor that needs no scaling and no tuning.
 
     A record with a missing or infinite value teaches nothing and is counted in `skipped`. In a
@@ -123,7 +124,7 @@ class OnlineRegressor(MiniBatchRegressor):
         if self._memory[_FLAG] > Flag.JUMP:
             self._count(np.frombuffer(self._memory, STEP, 1), self._x)
 
-    def learn_many(self, X: Any, y: Any) -> Floats:  # type: ignore[override]
+    def learn_many(self, X: Any, y: Any) -> Floats:
         """Predict and then learn each row, exactly as `predict_one` and `learn_one` would.
 
         Returns the predictions. The columns of an array are the model's features in order; a new
@@ -293,7 +294,9 @@ class OnlineRegressor(MiniBatchRegressor):
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:
         """For `copy.deepcopy` and river's own tools, which cannot copy a compiled call."""
-        return self._names, b"".join(format.encode(self._snapshot().checkpoint()))
+        snapshot = self._snapshot()
+        snapshot.state.saved_at = datetime.min  # Equal models give equal bytes.
+        return self._names, b"".join(format.encode(snapshot.checkpoint()))
 
     def __setstate__(self, state: tuple[list[Hashable], bytes]) -> None:
         self._restore(Snapshot.of(format.decode(state[1])))

@@ -176,8 +176,10 @@ class Topic(Source):
         with self._cluster.explaining():
             try:
                 return self._consumer.poll(timeout * 1000)
-            except errors.OffsetOutOfRangeError as error:
+            except errors.KafkaError as error:
                 self._check(self._cluster.describe(self._topic))
+                if type(error) is not errors.OffsetOutOfRangeError:
+                    raise
                 each, offset = next(iter(error.args[0].items()))
                 earliest = self._cluster.offsets(self._topic, [each.partition], EARLIEST)
                 raise self._loss(each.partition, offset, earliest[each.partition]) from None

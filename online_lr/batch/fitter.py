@@ -192,7 +192,7 @@ class Fitter:
         factors[:, :, :d] = solution.factors[:, :, :d] + np.eye(d)
         factors[:, :, d] = np.einsum("kij,kj->ki", factors[:, :, :d], fit.slopes)
 
-        count = models["learned"] = models["scored"] = self._counts
+        count = models["learned"] = models["scored"] = models["calibrated"] = self._counts
         models["weight"], models["time"] = solution.weight, self.moments.totals["time"][:keys]
         rmse, mae, baseline = (
             np.nan_to_num(scores[name]) for name in ("rmse", "mae", "baseline_rmse")

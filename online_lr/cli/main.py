@@ -1,5 +1,7 @@
 """Run a command, show its result, and turn a failure into a message and an exit status."""
 
+import _thread
+import itertools
 import logging
 import os
 import signal
@@ -18,19 +20,20 @@ _LOGGERS = ("online_lr", "consumers")
 def entry() -> NoReturn:
     # No arithmetic here is large enough for BLAS threads, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    status = main(sys.argv[1:])
+    stop = threading.Event()
+    _stop_on_signals(stop)
+    status = main(sys.argv[1:], stop)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
     os._exit(status)  # All is saved. Unloading the compiler would take longer than a small run.
 
 
-def main(words: list[str]) -> int:
-    stop = threading.Event()
+def main(words: list[str], stop: threading.Event | None = None) -> int:
     try:
         arguments, given = parser.parse(words)
-        with _stopping(stop), _logging():
-            return _run(arguments, given, stop)
+        with _logging():
+            return _run(arguments, given, stop or threading.Event())
     except Mistake as mistake:
         return _fail(mistake, 2)
 
@@ -78,24 +81,18 @@ def _fail(cause: object, status: int) -> int:
     return status
 
 
-@contextmanager
-def _stopping(stop: threading.Event) -> Iterator[None]:
+def _stop_on_signals(stop: threading.Event) -> None:
     """A signal only sets a flag: an exception between two stages would count a block twice."""
+    interrupts = itertools.count(1)
 
     def handle(number: int, frame: object) -> None:
-        stop.set()
-        if number == signal.SIGINT and next(
-            interrupts
-        ):  # Pressed three times: stop as a crash would.
+        if number == signal.SIGINT and next(interrupts) == 3:  # Stop at once, as a crash would.
             os._exit(1)
+        # Setting an event takes its lock, which the interrupted code may hold.
+        _thread.start_new_thread(stop.set, ())
 
-    interrupts = iter([False, False, True])
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
 
 
 class _Messages(logging.Handler):

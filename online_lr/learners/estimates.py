@@ -33,7 +33,7 @@ def _scores(models: Array) -> dict[str, Array]:
         "recent_rmse": known * np.sqrt(models["recent_squared"]),
         "recent_mae": known * models["recent_absolute"],
         "recent_baseline_rmse": known * np.sqrt(models["recent_baseline_squared"]),
-        "noise": known * np.sqrt(models["variance"]),
+        "noise": np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan),
         "jumps": models["jumps"].copy(),
     }
 

@@ -4,7 +4,10 @@ A record is wild if its error is far beyond the typical one, or one of its value
 that came before. A wild record is held back. A run of them is a jump, and is learned.
 """
 
+import math
+
 from consumers.jit import inline
+from online_lr.learners.scores import young_gain
 from online_lr.learners.state import Array, Flag, Floats, Record
 
 WILD = 50.0
@@ -13,6 +16,8 @@ WILD_INSIDE = 500.0
 """The same where every value has been seen before. The franc's jump in 2015 reached 190."""
 STUCK_AFTER = 32
 """Live quotes repeat a whole record some 20 times in a row."""
+REVIEW_AT = 12
+"""The first records cannot be judged as they come. They are looked back on after so many."""
 DISORDER = 7
 """How many more wild records it takes to accept a run whose errors do not agree."""
 
@@ -50,13 +55,15 @@ def judge(
         model.held = 0
         return Flag.STUCK, False
 
-    # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
-    limit = (
-        (WILD if beyond else WILD_INSIDE) * model.typical_error + 10.0 * model.tick + 1e-9 * abs(y)
-    )
-    missed = abs(error) > limit and model.learned >= 28 + 2 * len(columns) and model.tick > 0.0
-    # A young range says little, so it allows more.
-    far = beyond > WILD and model.learned >= 4 and beyond > WILD * (1.0 + 100.0 / model.learned)
+    missed = far = False
+    if beyond or abs(error) > WILD_INSIDE * model.typical_error:
+        youth = 1.0 + 100.0 / model.learned  # Few records say little, so they allow more.
+        far = model.learned >= 4 and beyond > WILD * youth
+        # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
+        limit = (WILD if beyond else WILD_INSIDE) * model.typical_error * youth**0.5
+        limit += 10.0 * model.tick + 1e-9 * abs(y)
+        ready = model.learned >= REVIEW_AT + 2 * len(columns) and model.tick > 0.0
+        missed = ready and abs(error) > limit
     if not (missed or far):
         model.held = 0
         return Flag.NONE, False
@@ -79,17 +86,39 @@ def judge(
 
 
 @inline
+def review(model: Record, columns: Array) -> bool:
+    """Whether one of the first records stands absurdly far from all the others. If so, it is
+    taken out of the ranges and of the typical errors."""
+    spoilt = False
+    for column in columns:
+        allowed = 4.0 * WILD * (column.inner_high - column.inner_low)
+        excess = max(column.inner_low - column.low, column.high - column.inner_high)
+        if 0.0 < allowed < excess:
+            column.low, column.high, spoilt = column.inner_low, column.inner_high, True
+    if spoilt:
+        model.calibrated = 0
+        model.jumps += 1
+    return spoilt
+
+
+@inline
 def calibrate(model: Record, error: float) -> None:
-    model.typical_error += max(0.01, 1.0 / model.learned) * (abs(error) - model.typical_error)
+    model.typical_error += max(0.01, young_gain(model)) * (abs(error) - model.typical_error)
 
 
 @inline
 def remember(model: Record, columns: Array, row: Floats) -> None:
     """Take in the values of a record that was learned."""
     d = len(columns) - 1
-    if model.learned == 0:
+    if model.learned < REVIEW_AT:
         for j in range(d + 1):
-            columns[j].last = columns[j].low = columns[j].high = row[j]
+            column = columns[j]
+            if model.learned == 0:
+                column.last = column.low = column.high = row[j]
+                column.inner_low, column.inner_high = math.inf, -math.inf
+            else:
+                column.inner_low = min(column.inner_low, max(column.low, row[j]))
+                column.inner_high = max(column.inner_high, min(column.high, row[j]))
     move = abs(row[d] - columns[d].last)
     if move > 0.0 and (move < model.tick or model.tick == 0.0):
         model.tick = move

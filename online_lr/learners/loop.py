@@ -72,6 +72,9 @@ def run(
             )
             if step.flag > Flag.JUMP:
                 continue
+            if model.learned == guard.REVIEW_AT and guard.review(model, columns):
+                step.flag, forget = Flag.JUMP, True
+                sgd.unlearn(columns, members)
         if option.learner == Learner.LMS and lms.diverges(option, columns, row, error):
             step.flag = Flag.DIVERGED
             break
@@ -94,7 +97,8 @@ def run(
         elif model.weight == 1.0 and option.intercept:
             sgd.start(members, matrices, row)
         else:
-            if informative:
+            # A repeat is no news, unless the blend is still plainly wrong about it.
+            if informative or (scored and abs(error) > 5.0 * model.typical_error):
                 sgd.reweigh(model, issued, step.prediction, issued_error)
             sgd.learn(
                 option, model, columns, members, matrices, row, guesses, decay, work, directions

@@ -8,7 +8,7 @@ from online_lr.learners.bank import Bank
 from online_lr.learners.estimates import triangle
 from online_lr.learners.state import Array, Floats, padded, zeros
 
-_SUMS = ("learned", "scored", "squared", "absolute", "baseline_squared")
+_SUMS = ("learned", "scored", "calibrated", "squared", "absolute", "baseline_squared")
 _MEANS = (
     "recent_squared",
     "recent_absolute",

@@ -14,7 +14,7 @@ QUANTILE_GAIN = 0.05
 def describe(model: Record, step: Record) -> None:
     """Give a prediction its noise level and margin, which only past errors decide."""
     step.experience = min(model.learned, 2**31 - 1)
-    step.noise = math.sqrt(model.variance) if model.scored else math.nan
+    step.noise = math.sqrt(model.variance) if model.calibrated else math.nan
     step.margin = model.quantile * step.noise
 
 
@@ -32,12 +32,19 @@ def score(model: Record, error: float, baseline_error: float) -> None:
 
 
 @inline
+def young_gain(model: Record) -> float:
+    """A gain that starts at 1, and soon forgets the large errors of a model that knew nothing."""
+    return 4.0 / (float(model.calibrated) + 3.0)
+
+
+@inline
 def calibrate(options: Record, model: Record, error: float, margin: float) -> None:
     """Follow the noise level; widen the interval after a miss and narrow it after a hit.
 
     The two balance only at the chosen miss rate, whatever the errors' distribution.
     """
-    model.variance += max(NOISE_GAIN, 1.0 / model.scored) * (error * error - model.variance)
+    model.calibrated += 1
+    model.variance += max(NOISE_GAIN, young_gain(model)) * (error * error - model.variance)
     if margin > 0.0:
         factor = 1.0 + QUANTILE_GAIN * ((abs(error) > margin) - options.miss_rate)
         model.quantile = min(max(model.quantile * factor, 1e-6), 1e3)

@@ -45,7 +45,8 @@ def blend(model: Record, guesses: Lanes) -> float:
 @inline
 def reweigh(model: Record, guesses: Lanes, prediction: float, error: float) -> None:
     """Move trust to the members that pulled the blend towards the target."""
-    model.blend_variance += max(0.01, 1.0 / model.weight) * (error * error - model.blend_variance)
+    gain = max(0.01, 1.0 / max(model.weight - 1.0, 1.0))
+    model.blend_variance += gain * (error * error - model.blend_variance)
     pull = guesses - prediction
     merit = BLEND_RATE / (model.blend_variance + TINY) * pull * (error - BLEND_CAUTION * pull)
     trust = load(model.trust, 0) * (1.0 + larger(merit, 0.0)) / (1.0 + larger(0.0 - merit, 0.0))
@@ -60,6 +61,12 @@ def start(members: Array, products: Floats, row: Floats) -> None:
     for j in range(len(members)):
         members[j].centre[:] = row[j]
     products[:] = 0.0
+
+
+@inline
+def unlearn(columns: Array, members: Array) -> None:
+    for j in range(len(members)):
+        members[j].slope[:] = members[j].scale[:] = columns[j].moves = 0.0
 
 
 @inline

@@ -96,6 +96,7 @@ MODEL = _fields(
     recent_squared="f8",
     recent_absolute="f8",
     recent_baseline_squared="f8",
+    calibrated="i8",  # The errors behind the variance and the typical error.
     variance="f8",
     quantile="f8",
     # guard
@@ -112,6 +113,8 @@ COLUMN = _fields(
     last="f8",
     low="f8",
     high="f8",
+    inner_low="f8",  # The second lowest and second highest of the first few values.
+    inner_high="f8",
     moves="f8",  # sgd: how often the value changed.
     theta="f8",  # lms: the coefficient. The target's column holds the intercept.
     mean="f8",  # rls

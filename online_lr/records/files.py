@@ -151,7 +151,8 @@ def _workbook(file: IO[bytes], sheet: str | None) -> bytes:
         book = CalamineWorkbook.from_filelike(file)
         if sheet is not None and sheet not in book.sheet_names:
             raise Mistake(f"There is no sheet {sheet!r}. There are: {', '.join(book.sheet_names)}.")
-        rows = book.get_sheet_by_name(sheet or book.sheet_names[0]).to_python(skip_empty_area=False)
+        chosen = book.get_sheet_by_name(sheet or book.sheet_names[0], load_merged_cells=False)
+        rows = chosen.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise Mistake(
             f"This is no workbook ({error}). If it is a zip archive, unpack it."

@@ -173,4 +173,4 @@ def _text(value: Any, decimal: str) -> str | None:
 
 def _valid(text: str) -> str:
     """JSON can spell half a character, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
+    return text.encode(errors="backslashreplace").decode()

@@ -24,10 +24,9 @@ def head_of(data: bytes) -> list[str]:
     """The lines from which a dialect is decided."""
     end = data.find(b"\n", HEAD_BYTES)
     lines = data[: end + 1 if end >= 0 else len(data)].split(b"\n", HEAD_LINES)[:-1]
-    if 10 * sum(b"\0" in line for line in lines[:100]) > len(lines[:100]) and any(
-        b"\0" in line for line in lines[:2]
-    ):
-        raise Mistake("This is not UTF-8 text. If it is UTF-16, give --encoding utf-16.")
+    start = data[:8192].decode(errors="replace")
+    if 4 * (start.count("\0") + start.count("\ufffd")) > len(start):
+        raise Mistake("This is not UTF-8 text. If it is text, give its --encoding, such as utf-16.")
     return [line.decode(errors="replace").lstrip("\ufeff").rstrip("\r") for line in lines]
 
 
@@ -95,12 +94,14 @@ class Survey:
         missing = reasons == Reason.MISSING_VALUE
         junk = (reasons == Reason.NOT_A_NUMBER).sum(axis=1)
         read = (~missing).sum(axis=1) - junk
+        # In JSON, a field that few messages have belongs to another kind of message.
+        fewest = reasons.shape[1] // 10 if self.dialect.format == "json" else 0
         # A live feed's first record may lack a value that the others will have.
         if not final and reasons.shape[1] < 20 and (missing.all(axis=1).any() or not reasons.size):
             raise Undecided("It is not yet clear which columns hold numbers.")
         return [
             n
-            for n, is_numeric in zip(names, (read >= junk) & (read > 0), strict=True)
+            for n, is_numeric in zip(names, (read >= junk) & (read > fewest), strict=True)
             if is_numeric
         ]
 

@@ -15,6 +15,11 @@ from online_lr.records import numbers
 from online_lr.records.dialect import MAX_COLUMNS, Dialect, Undecided
 
 _QUOTED = r'"(?:[^"]|"")*"'
+_WITH_COMMA = re.compile(
+    r"[^\d,]{0,5}(\d{1,3}(,\d{2,3})+(\.\d*)?|[\d.'’\s]+,\d+([eE][-+]?\d+)?)[^\d,]{0,4}"
+    r"|[A-Za-z]{3,9}( \d\d?)?, .{4,30}"
+)
+"""A number or a date that has a comma of its own."""
 _ROWS_TO_JUDGE = 100
 _HIDDEN_POINT = "\x1f"
 
@@ -67,7 +72,9 @@ def sniff(
     if len(names) > MAX_COLUMNS:
         raise _too_wide()
     # Further header rows, such as tickers or units, hold no value at all.
-    below = (n for n, row in rows.items() if n > (-1 if at is None else at) and _is_record(row))
+    below = (
+        n for n, row in rows.items() if n > (-1 if at is None else at) and _is_record(row, header)
+    )
     skip = next(below, None) if at is not None else first if merits and not before else 0
     if skip is None:
         raise Undecided("There are no records under the header.")
@@ -94,13 +101,14 @@ def _is_value(cell: str) -> bool:
     """Roughly: a number or a date."""
     if re.fullmatch(r"(?i)[-+]?(nan|inf|infinity)", cell):
         return True
-    return bool(
-        re.match(r"[^;|\t]*$", cell) and re.match(r"([A-Z]{0,2}\W{1,3})?\d|(\D*\d){5}", cell)
-    )
+    if re.search('[;|\t"]', cell) or ("," in cell and not _WITH_COMMA.fullmatch(cell)):
+        return False
+    return bool(re.match(r"([A-Z]{0,3}\W{1,3})?\d|(\D*\d){5}", cell))
 
 
-def _is_record(row: list[str]) -> bool:
-    return any(map(_is_value, row)) or all(cell.lower() in numbers.MISSING for cell in row)
+def _is_record(row: list[str], header: list[str]) -> bool:
+    is_empty = all(cell.lower() in numbers.MISSING for cell in row)
+    return any(map(_is_value, row)) or is_empty or len(row) < len(header)
 
 
 def _merit(rows: list[list[str]]) -> int:

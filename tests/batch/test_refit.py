@@ -1,0 +1,170 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from sklearn.linear_model import Ridge
+
+import online_lr
+from tests.support import DATA, frame, index, least_squares, needs_data, pair, rmse, theta, ticks
+
+every_method = pytest.mark.parametrize("method", ["exact", "batch-gd", "sgd"])
+
+
+@needs_data
+@every_method
+def test_portland_houses(cli, method):
+    result = cli(f"refit {DATA}/certified/portland_housing.csv --target price --method {method}")
+    assert theta(result) == pytest.approx([89.5979, 0.139211, -8.73802], rel=1e-5)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name, facts in index("certified/certified.json").items()
+        if "coefficient_sd" in facts
+    ],
+)
+def test_nist_certified_values(cli, name):
+    facts = index("certified/certified.json")[name]
+    options = f"--target {facts['target']} --features {','.join(facts['features'])}"
+    options += "" if facts["intercept"] else " --no-intercept"
+    (model,) = cli(f"refit {DATA}/certified/{facts['file']} {options}")["models"]
+    errors = [model["intercept_standard_error"], *model["standard_errors"].values()]
+    first = not facts["intercept"]
+    assert theta(model)[first:] == pytest.approx(facts["coefficients"], rel=1e-7, abs=0)
+    exact_fit = 1e-7 if facts["residual_sd"] == 0 else 0
+    assert errors[first:] == pytest.approx(facts["coefficient_sd"], rel=1e-6, abs=exact_fit)
+    assert model["residual_sd"] == pytest.approx(facts["residual_sd"], rel=1e-7, abs=exact_fit)
+    assert model["r_squared"] == pytest.approx(facts["r_squared"], rel=1e-9)
+
+
+@every_method
+def test_agrees_with_statsmodels(cli, method):
+    table = frame(500).with_columns(b=1e6 * (pl.col("a") + 0.3 * pl.col("b")) + 1e9)
+    table.write_csv("feed.csv")
+    reference = sm.OLS(table["y"].to_numpy(), sm.add_constant(table.drop("y").to_numpy())).fit(
+        method="qr"
+    )
+    result = cli(f"refit feed.csv --target y --method {method}")
+    (model,) = result["models"]
+    assert theta(model) == pytest.approx(reference.params, rel=1e-7)
+    assert [model["intercept_standard_error"], *model["standard_errors"].values()] == pytest.approx(
+        reference.bse
+    )
+    assert [model[name] for name in ("r_squared", "rmse", "mae", "baseline_rmse")] == pytest.approx(
+        [
+            reference.rsquared,
+            rmse(reference.resid),
+            np.abs(reference.resid).mean(),
+            rmse(np.diff(table["y"])),
+        ]
+    )
+    if method != "exact":
+        assert result["converged"] and result["cost_curve"][-1] == [
+            result["iterations"],
+            pytest.approx(reference.ssr / 2),
+        ]
+
+
+@every_method
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ridge_and_half_life_agree_with_scikit_learn(method, intercept):
+    table, weights = frame(400), 0.5 ** (np.arange(400)[::-1] / 60)
+    reference = Ridge(25, fit_intercept=intercept).fit(table.drop("y"), table["y"], weights)
+    result = online_lr.refit(
+        table.drop("y"), table["y"], method=method, ridge=25, half_life=60, intercept=intercept
+    )
+    assert theta(result) == pytest.approx([reference.intercept_, *reference.coef_], rel=1e-7)
+
+
+@every_method
+@pytest.mark.parametrize(
+    "task", ["--features bid --half-life 200", "--features ret(bid),bid --horizon 4"]
+)
+def test_agrees_with_rls_for_each_key(cli, small_blocks, method, task):
+    ticks(1500).write_csv("feed.csv")
+    small_blocks(9000)
+    online = cli(f"replay feed.csv --target price --key symbol {task} --learner rls")
+    offline = cli(f"refit feed.csv --target price --key symbol {task} --method {method}")
+    assert (offline["learned"], offline["skipped"]) == (online["learned"], online["skipped"])
+    for a, b in zip(online["models"], offline["models"], strict=True):
+        assert theta(b) == pytest.approx(theta(a), rel=1e-6, abs=1e-7)
+        assert b["standard_errors"] == pytest.approx(a["standard_errors"], rel=1e-6)
+
+
+@every_method
+def test_collinear_and_constant_columns_are_named(cli, method):
+    table = frame(100, 2)
+    table.with_columns(total=pl.col("a") + pl.col("b"), flat=0.1, twin=pl.col("b")).write_csv(
+        "feed.csv"
+    )
+    (model,) = cli(f"refit feed.csv --target y --method {method}")["models"]
+    assert model["collinear"] == {"total": ["a", "b"], "flat": [], "twin": ["b"]}
+    assert (
+        "'total' is collinear with 'a', 'b'" in cli.messages
+        and "'flat' is constant" in cli.messages
+    )
+    assert theta(model) == pytest.approx(
+        [*least_squares(table[["a", "b"]].to_numpy(), table["y"].to_numpy())[0], 0, 0, 0]
+    )
+
+
+@pytest.mark.parametrize("method", ["batch-gd", "sgd"])
+def test_it_says_so_when_it_does_not_converge_or_diverges(cli, method):
+    frame(100).write_csv("feed.csv")
+    command = f"refit feed.csv --target y --method {method}"
+    assert cli(f"{command} --max-iterations 2")["converged"] is False
+    assert "did not converge" in cli.messages
+    assert "diverges" in cli.fails(f"{command} --learning-rate 50")
+    assert cli(f"{command} --learning-rate 0.02")["converged"]
+
+
+def test_too_few_records(cli):
+    frame(3).write_csv("feed.csv")
+    assert "3 cannot settle 4" in cli.fails("refit feed.csv --target y")
+
+
+def test_it_uses_every_valid_record_unless_asked_to_guard(cli):
+    x, y = pair(500)
+    y[300] = 0
+    pl.DataFrame({"x": x[:, 0], "y": y}).write_csv("feed.csv")
+    assert theta(online_lr.refit("feed.csv", target="y")) == pytest.approx(least_squares(x, y)[0])
+    assert cli("refit feed.csv --target y --guard")["skipped"] == {"outlier": 1}
+
+
+@pytest.mark.parametrize(
+    "task", ["--features bid", "--features ret(bid) --horizon 3 --half-life 90"]
+)
+def test_rls_carries_on_from_a_refit_as_if_it_had_learned_the_history(cli, task):
+    feed, options = ticks(900), f"--target price --key symbol {task}"
+    feed.write_csv("all.csv")
+    feed[:500].write_csv("history.csv")
+    feed[500:].write_csv("live.csv")
+    cli(f"refit history.csv {options} --state s")
+    assert "--fresh" in cli.fails(f"refit history.csv {options} --state s")
+    resumed, whole = (
+        cli("replay live.csv --state s"),
+        cli(f"replay all.csv {options} --learner rls"),
+    )
+    assert resumed["learned"] == whole["learned"]
+    for a, b in zip(resumed["models"], whole["models"], strict=True):
+        assert theta(a) == pytest.approx(theta(b), rel=1e-8, abs=1e-9)
+
+
+@pytest.mark.parametrize("learner", ["sgd", "lms"])
+def test_any_learner_starts_from_the_refits_theta(cli, learner):
+    table = frame(1300)
+    table[:1000].write_csv("feed.csv")
+    fit = theta(cli("refit feed.csv --target y --state s"))
+    table.write_csv("feed.csv")
+    assert (
+        cli(f"replay feed.csv --target y --learner {learner} --state s --output out.csv")["records"]
+        == 1300
+    )
+    rows = pl.read_csv(Path("out.csv"))
+    assert rows["prediction"][0] == pytest.approx(np.dot(fit, [1, *table.row(1000)[:3]]))
+    assert rmse((rows["y"] - rows["prediction"]).to_numpy()) < 1.15

@@ -1,0 +1,70 @@
+import hashlib
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from online_lr.checkpoint import format
+from online_lr.checkpoint.folder import Folder, worth_keeping, write_file
+from tests.support import frame, theta
+
+
+@pytest.fixture
+def saved(cli):
+    frame(50, 1).write_csv("feed.csv")
+    return cli("replay feed.csv --target y --state s --learner rls"), Folder("s").file(
+        1
+    ).read_bytes()
+
+
+def test_no_flipped_bit_or_cut_is_ever_loaded(saved):
+    data = saved[1]
+    bits = [*range(8 * 100), *range(8 * 100, 8 * len(data), 37)]
+    flipped = (
+        data[: b // 8] + bytes([data[b // 8] ^ 1 << b % 8]) + data[b // 8 + 1 :] for b in bits
+    )
+    for damaged in (*flipped, *(data[:size] for size in range(0, len(data), 16)), data + b"\0"):
+        with pytest.raises(format.Damaged):
+            format.decode(damaged)
+
+
+def test_it_can_be_read_without_this_package(saved):
+    result, data = saved
+    first, header, rest = data.split(b"\n", 2)
+    digest = hashlib.sha256(b"1\n" + header + b"\n" + rest).hexdigest()
+    assert first.decode() == f"online-lr checkpoint 1 sha256:{digest}"
+    arrays, offset = {}, 0
+    for entry in json.loads(header)["arrays"]:
+        arrays[entry["name"]] = np.frombuffer(
+            rest, entry["dtype"], math.prod(entry["shape"]), offset
+        )
+        offset += arrays[entry["name"]].nbytes
+    assert (offset, arrays["theta"].tolist()) == (len(rest), theta(result))
+    assert json.loads(header)["state"]["columns"]["features"] == ["a"]
+
+
+def test_a_later_format_is_refused_and_not_passed_over(cli, saved, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(format, "VERSION", 2)
+        write_file(Folder("s").file(2), format.decode(saved[1]))
+    assert "later release" in cli.fails("replay feed.csv --state s")
+
+
+@pytest.mark.parametrize("name", ["matrices", "columns.mean", "models.learned"])
+def test_arrays_of_the_wrong_shape_never_reach_the_kernel(cli, saved, name):
+    checkpoint = format.decode(saved[1])
+    arrays = {**checkpoint.arrays, name: checkpoint.arrays[name][..., :-1]}
+    write_file(Path("s/checkpoint-00000002.olr"), format.Checkpoint(checkpoint.state, arrays))
+    assert "do not fit together" in cli.fails("replay feed.csv --state s")
+
+
+def test_history_is_bounded_dense_at_first_and_still_has_yesterday():
+    kept = {}
+    for number, now in enumerate(range(0, 40 * 86400, 120)):
+        kept[number] = now
+        kept = {each: kept[each] for each in worth_keeping(kept)}
+    hours = [(now - then) / 3600 for then in kept.values()]
+    assert len(kept) <= 54 and set(range(number - 9, number + 1)) <= set(kept)
+    assert any(22 <= age <= 26 for age in hours) and max(hours) > 12 * 24
