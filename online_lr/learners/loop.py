@@ -97,8 +97,7 @@ def run(
         elif model.weight == 1.0 and option.intercept:
             sgd.start(members, matrices, row)
         else:
-            # A repeat is no news, unless the blend is still plainly wrong about it.
-            if informative or (scored and abs(error) > 5.0 * model.typical_error):
+            if informative:
                 sgd.reweigh(model, issued, step.prediction, issued_error)
             sgd.learn(
                 option, model, columns, members, matrices, row, guesses, decay, work, directions
