@@ -33,7 +33,12 @@ def polars_online(frame, learner, folder):
 
 
 def partial_fit(x, y):
-    options = {"learning_rate": "constant", "eta0": 1e-5 / x.shape[1], "penalty": None, "shuffle": False}
+    options = {
+        "learning_rate": "constant",
+        "eta0": 1e-5 / x.shape[1],
+        "penalty": None,
+        "shuffle": False,
+    }
     return fastest(lambda: SGDRegressor(**options).partial_fit(x, y)) / len(y)
 
 
@@ -45,11 +50,41 @@ def calls(folder):
     rows = [
         ("`learn_many`, sgd", mine, "river's loop", river, "≥ 100x"),
         ("`learn_many`, sgd", mine, "polars-online sgd", sgd, "≥ 4x"),
-        ("The same from a polars frame", in_bulk(frame.drop("y"), frame["y"]), "polars-online sgd", sgd, "≥ 2x"),
-        ("The same from a pandas frame", in_bulk(pd.DataFrame(x), pd.Series(y)), "polars-online sgd", sgd, "≥ 2x"),
-        ("`learn_many`, rls", in_bulk(x, y, "rls"), "polars-online rls", polars_online(frame, "rls", folder), "≥ 4x"),
-        ("`learn_many`, lms", in_bulk(x, y, "lms"), "scikit-learn `partial_fit`", partial_fit(x, y), "≥ 2x"),
-        ("`predict_one` + `learn_one`", one_by_one(OnlineRegressor, frame[:30_000]), "river's loop", river, "≥ 5x"),
+        (
+            "The same from a polars frame",
+            in_bulk(frame.drop("y"), frame["y"]),
+            "polars-online sgd",
+            sgd,
+            "≥ 2x",
+        ),
+        (
+            "The same from a pandas frame",
+            in_bulk(pd.DataFrame(x), pd.Series(y)),
+            "polars-online sgd",
+            sgd,
+            "≥ 2x",
+        ),
+        (
+            "`learn_many`, rls",
+            in_bulk(x, y, "rls"),
+            "polars-online rls",
+            polars_online(frame, "rls", folder),
+            "≥ 4x",
+        ),
+        (
+            "`learn_many`, lms",
+            in_bulk(x, y, "lms"),
+            "scikit-learn `partial_fit`",
+            partial_fit(x, y),
+            "≥ 2x",
+        ),
+        (
+            "`predict_one` + `learn_one`",
+            one_by_one(OnlineRegressor, frame[:30_000]),
+            "river's loop",
+            river,
+            "≥ 5x",
+        ),
     ]
     for row in rows:
         yield versus(*row, show=per_second)

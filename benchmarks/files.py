@@ -30,34 +30,92 @@ def as_vowpal_wabbit(frame, path):
 def replay(folder):
     frame, path = large(folder)
     mine, what = ours("replay", path, "--target", "y"), "`replay`, 10 M CSV records"
-    yield versus(what, mine, "Vowpal Wabbit", peer("vowpal_wabbit", as_vowpal_wabbit(frame, folder / "large.vw")), "≥ 4x")
+    yield versus(
+        what,
+        mine,
+        "Vowpal Wabbit",
+        peer("vowpal_wabbit", as_vowpal_wabbit(frame, folder / "large.vw")),
+        "≥ 4x",
+    )
     yield versus(what, mine, "polars-online sgd", peer("polars_online", path), "≥ 2x")
     yield cost(what, mine, "polars parsing alone", peer("polars_parse", path))
     yield "Its peak memory", f"{mine.megabytes:.0f} MB", "", "", "< 400 MB"
-    yield cost("The guard's share of it", mine, "`--no-guard`", ours("replay", path, "--target", "y", "--no-guard"), "< 1.15x")
+    yield cost(
+        "The guard's share of it",
+        mine,
+        "`--no-guard`",
+        ours("replay", path, "--target", "y", "--no-guard"),
+        "< 1.15x",
+    )
     for name in ("out.csv", "out.jsonl"):
-        mine, theirs = ours("replay", path, "--target", "y", "--output", folder / name), peer("polars_online", path, "sgd", folder / name)
+        mine, theirs = (
+            ours("replay", path, "--target", "y", "--output", folder / name),
+            peer("polars_online", path, "sgd", folder / name),
+        )
         yield versus(f"With `--output {name}`", mine, "polars-online sgd", theirs, "≥ 2x")
-    yield versus("With `--learner rls`", ours("replay", path, "--target", "y", "--learner", "rls"), "polars-online rls", peer("polars_online", path, "rls"), "≥ 2x")
+    yield versus(
+        "With `--learner rls`",
+        ours("replay", path, "--target", "y", "--learner", "rls"),
+        "polars-online rls",
+        peer("polars_online", path, "rls"),
+        "≥ 2x",
+    )
     frame.write_parquet(path := folder / "large.parquet")
-    yield versus("From Parquet", ours("replay", path, "--target", "y"), "polars-online sgd", peer("polars_online", path), "≥ 2x")
+    yield versus(
+        "From Parquet",
+        ours("replay", path, "--target", "y"),
+        "polars-online sgd",
+        peer("polars_online", path),
+        "≥ 2x",
+    )
     frame[:100].write_csv(path := folder / "small.csv")
-    yield versus("`replay`, 100 records", ours("replay", path, "--target", "y"), "a river script", peer("river", path), "≥ 1x")
-    yield "`--help`", f"{best([sys.executable, '-m', 'online_lr', '--help']).seconds:.2f} s", "", "", ""
+    yield versus(
+        "`replay`, 100 records",
+        ours("replay", path, "--target", "y"),
+        "a river script",
+        peer("river", path),
+        "≥ 1x",
+    )
+    yield (
+        "`--help`",
+        f"{best([sys.executable, '-m', 'online_lr', '--help']).seconds:.2f} s",
+        "",
+        "",
+        "",
+    )
 
 
 def offline(folder):
     _, path = large(folder)
     mine, replayed = ours("refit", path, "--target", "y"), ours("replay", path, "--target", "y")
-    yield versus("`refit`, 10 M CSV records", mine, "pandas + scikit-learn", peer("pandas_sklearn", path), "≥ 3x")
+    yield versus(
+        "`refit`, 10 M CSV records",
+        mine,
+        "pandas + scikit-learn",
+        peer("pandas_sklearn", path),
+        "≥ 3x",
+    )
     yield "Its peak memory", f"{mine.megabytes:.0f} MB", "", "", "< 400 MB"
     for method in ("batch-gd", "sgd"):
-        yield cost(f"`--method {method}`", ours("refit", path, "--target", "y", "--method", method), "exact", mine)
+        yield cost(
+            f"`--method {method}`",
+            ours("refit", path, "--target", "y", "--method", method),
+            "exact",
+            mine,
+        )
     yield cost("`compare`", ours("compare", path, "--target", "y"), "`replay`", replayed, "≤ 4x")
     reported = ours("compare", path, "--target", "y", "--report", page := folder / "page.html")
-    yield cost(f"`compare --report` ({page.stat().st_size // 1000} kB)", reported, "`replay`", replayed, "≤ 4x")
+    yield cost(
+        f"`compare --report` ({page.stat().st_size // 1000} kB)",
+        reported,
+        "`replay`",
+        replayed,
+        "≤ 4x",
+    )
     ours("replay", path, "--target", "y", "--state", folder / "state")
-    yield cost("`predict`, scoring only", ours("predict", folder / "state", path), "`replay`", replayed)
+    yield cost(
+        "`predict`, scoring only", ours("predict", folder / "state", path), "`replay`", replayed
+    )
 
 
 def forms(folder):
@@ -67,7 +125,9 @@ def forms(folder):
         "Clean": frame.write_csv(),
         "Decimal commas": frame.write_csv(separator=";", decimal_comma=True),
         "Quoted numbers": frame.write_csv(quote_style="always"),
-        "1% broken lines": "\n".join(line[:30] if n % 100 == 50 else line for n, line in enumerate(lines)),
+        "1% broken lines": "\n".join(
+            line[:30] if n % 100 == 50 else line for n, line in enumerate(lines)
+        ),
     }
     runs = {}
     for name, text in texts.items():
@@ -77,8 +137,16 @@ def forms(folder):
             yield cost(f"{name}, 1 M records", runs[name], "clean", runs["Clean"], "≤ 3x")
     table(LARGE).write_ndjson(path := folder / "feed.jsonl")
     mine = ours("replay", path, "--target", "y")
-    yield cost("JSON Lines, 10 M records", mine, "polars parsing alone", peer("polars_parse", path), "≤ 1.5x")
-    yield versus("JSON Lines, 10 M records", mine, "polars-online sgd", peer("polars_online", path), "≥ 2x")
+    yield cost(
+        "JSON Lines, 10 M records",
+        mine,
+        "polars parsing alone",
+        peer("polars_parse", path),
+        "≤ 1.5x",
+    )
+    yield versus(
+        "JSON Lines, 10 M records", mine, "polars-online sgd", peer("polars_online", path), "≥ 2x"
+    )
 
 
 def keys(folder):
@@ -91,7 +159,13 @@ def keys(folder):
     what = "10,000 symbols, 10 M records"
     yield cost(what, runs[10_000], "one symbol", runs[1], "≤ 2x")
     frame[: LARGE // 20].write_csv(part := folder / "part.csv")
-    yield versus(what, runs[10_000], "a dict of river pipelines (20 × a twentieth)", 20 * peer("river", part).seconds, "≥ 30x")
+    yield versus(
+        what,
+        runs[10_000],
+        "a dict of river pipelines (20 × a twentieth)",
+        20 * peer("river", part).seconds,
+        "≥ 30x",
+    )
     with Session(Input("replay", (str(part),)), Settings(target="y", key="symbol")) as session:
         session.learn()
         pauses = []
@@ -99,4 +173,10 @@ def keys(folder):
             start = time.perf_counter()
             session.pipeline.snapshot()
             pauses.append(time.perf_counter() - start)
-    yield "Their checkpoint's pause, the longest of 5", f"{1000 * max(pauses):.0f} ms", "", "", "< 100 ms"
+    yield (
+        "Their checkpoint's pause, the longest of 5",
+        f"{1000 * max(pauses):.0f} ms",
+        "",
+        "",
+        "< 100 ms",
+    )

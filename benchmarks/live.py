@@ -39,23 +39,47 @@ def fill(broker, topic, frame, batch, partitions=1):
 
 
 def drain(broker, topic, folder, *words):
-    return ours("kafka", topic, "--brokers", broker.address, "--target", "y", "--stop-at-end", "--state", folder / "state", "--fresh", *words)
+    return ours(
+        "kafka",
+        topic,
+        "--brokers",
+        broker.address,
+        "--target",
+        "y",
+        "--stop-at-end",
+        "--state",
+        folder / "state",
+        "--fresh",
+        *words,
+    )
 
 
 def backlog(folder):
-    cases = [(1000, 3_000_000, "confluent", "≥ 8x"), (100, 3_000_000, "confluent", "≥ 8x"), (1, 500_000, "kafka_python", "≥ 2x")]
-    names = {"confluent": "confluent-kafka + orjson + river", "kafka_python": "kafka-python + json + river"}
+    cases = [
+        (1000, 3_000_000, "confluent", "≥ 8x"),
+        (100, 3_000_000, "confluent", "≥ 8x"),
+        (1, 500_000, "kafka_python", "≥ 2x"),
+    ]
+    names = {
+        "confluent": "confluent-kafka + orjson + river",
+        "kafka_python": "kafka-python + json + river",
+    }
     with Broker(folder) as broker:
         for batch, count, rival, target in cases:
             fill(broker, topic := f"batches-of-{batch}", table(count), batch)
             mine, theirs = drain(broker, topic, folder), peer(rival, broker.address, topic, count)
             what = f"A backlog of {count:,} in batches of {batch:,}"
-            yield versus(what, mine.seconds / count, names[rival], theirs.seconds / count, target, per_second)
+            yield versus(
+                what, mine.seconds / count, names[rival], theirs.seconds / count, target, per_second
+            )
 
 
 @contextmanager
 def running(command, **options):
-    process = subprocess.Popen(list(map(str, command)), **{"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL} | options)
+    process = subprocess.Popen(
+        list(map(str, command)),
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL} | options,
+    )
     try:
         yield process
     finally:
@@ -69,14 +93,20 @@ def cpu_seconds(process):
 
 
 def megabytes(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    return (
+        int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+        * os.sysconf("SC_PAGE_SIZE")
+        / 2**20
+    )
 
 
 def delays(command, send, header_lines):
-    """Milliseconds from sending each record to reading its line of output, and then the idle CPU."""
+    """Milliseconds from sending a record to reading its line of output, and then the idle CPU."""
     lines, sent, seen = table(12_000).write_ndjson().splitlines(), [], []
     with running(command) as process:
-        threading.Thread(target=lambda: seen.extend(time.perf_counter() for _ in process.stdout), daemon=True).start()
+        threading.Thread(
+            target=lambda: seen.extend(time.perf_counter() for _ in process.stdout), daemon=True
+        ).start()
         time.sleep(3)
         start = time.perf_counter()
         for number, line in enumerate(lines):
@@ -99,13 +129,20 @@ def latency(folder):
     def of_topic(name, command, header_lines):
         create(broker, name)
         sender = producer(broker, **{"linger.ms": 0, "socket.nagle.disable": True})
-        return delays(command, lambda line: (sender.produce(name, line), sender.poll(0)), header_lines)
+        return delays(
+            command, lambda line: (sender.produce(name, line), sender.poll(0)), header_lines
+        )
 
     def learner(*words):
         return [*OURS, *words, "--target", "y", "--output", "-", "--state", folder / words[0]]
 
     bare = [sys.executable, PEERS]
-    results = {"tail": (of_file("a", learner("tail", folder / "a"), 1), of_file("b", [*bare, "bare_tail", folder / "b"], 0))}
+    results = {
+        "tail": (
+            of_file("a", learner("tail", folder / "a"), 1),
+            of_file("b", [*bare, "bare_tail", folder / "b"], 0),
+        )
+    }
     with Broker(folder) as broker:
         of_topic("warm-up", [*bare, "bare_kafka", broker.address, "warm-up"], 0)
         results["kafka"] = (
@@ -113,8 +150,14 @@ def latency(folder):
             of_topic("b", [*bare, "bare_kafka", broker.address, "b"], 0),
         )
     for name, (mine, theirs) in results.items():
-        for at, (what, target) in enumerate({"median": "≤ +2 ms", "99th percentile": "≤ +10 ms"}.items()):
-            figures = f"{mine[at]:.1f} ms", f"a bare reader: {theirs[at]:.1f} ms", f"{mine[at] - theirs[at]:+.1f} ms"
+        for at, (what, target) in enumerate(
+            {"median": "≤ +2 ms", "99th percentile": "≤ +10 ms"}.items()
+        ):
+            figures = (
+                f"{mine[at]:.1f} ms",
+                f"a bare reader: {theirs[at]:.1f} ms",
+                f"{mine[at] - theirs[at]:+.1f} ms",
+            )
             yield f"`{name}` at 1,000 a second, {what}", *figures, target
         yield f"`{name}`, idle", f"{mine[2]:.1%} of a core", "", "", "< 2%"
 
@@ -130,11 +173,23 @@ def group(folder):
             return [*OURS, "kafka", "ticks", *options, "--group", name, *words]
 
         lone = drain(broker, "ticks", folder, "--key", "symbol")
-        one = min((once(worker(f"one{n}", "--stop-at-end")) for n in range(REPEATS)), key=lambda run: run.seconds)
-        yield versus("One worker, 6 partitions, 8 M records", one.seconds / count, "a lone run", lone.seconds / count, "≥ 0.8x", per_second)
+        one = min(
+            (once(worker(f"one{n}", "--stop-at-end")) for n in range(REPEATS)),
+            key=lambda run: run.seconds,
+        )
+        yield versus(
+            "One worker, 6 partitions, 8 M records",
+            one.seconds / count,
+            "a lone run",
+            lone.seconds / count,
+            "≥ 0.8x",
+            per_second,
+        )
 
         def learned(name):
-            return json.loads(once([*OURS, "inspect", "--group", name, "--brokers", broker.address, "--json"]).out)["records"]
+            return json.loads(
+                once([*OURS, "inspect", "--group", name, "--brokers", broker.address, "--json"]).out
+            )["records"]
 
         with (
             open(folder / "log", "w") as log,
@@ -151,20 +206,48 @@ def group(folder):
                 time.sleep(0.02)
             takeover = time.perf_counter() - killed
         each = [f"{1e6 * seconds / count:.2f} µs" for seconds in (both, one.cpu)]
-        yield "CPU for a record, two workers", each[0], f"one: {each[1]}", f"{both / one.cpu:.2f}x", "flat"
-        yield "From a worker's death to learning again", f"{takeover:.1f} s", "the session timeout: 10 s", f"{takeover - 10:+.1f} s", "≤ +3 s"
+        yield (
+            "CPU for a record, two workers",
+            each[0],
+            f"one: {each[1]}",
+            f"{both / one.cpu:.2f}x",
+            "flat",
+        )
+        yield (
+            "From a worker's death to learning again",
+            f"{takeover:.1f} s",
+            "the session timeout: 10 s",
+            f"{takeover - 10:+.1f} s",
+            "≤ +3 s",
+        )
 
 
 def soak(folder):
     """Tail 50 M records through rotating files, with a checkpoint every 20,000."""
-    text, feed, state, marks = table(1_000_000).write_csv(), folder / "feed.csv", folder / "state", {}
-    with running([*OURS, "tail", feed, "--target", "y", "--state", state, "--checkpoint-every", 20_000]) as process:
+    text, feed, state, marks = (
+        table(1_000_000).write_csv(),
+        folder / "feed.csv",
+        folder / "state",
+        {},
+    )
+    with running(
+        [*OURS, "tail", feed, "--target", "y", "--state", state, "--checkpoint-every", 20_000]
+    ) as process:
         for millions in range(1, 51):
             if feed.exists():
                 feed.rename(folder / "feed.csv.1")
             feed.write_text(text)
             until(lambda millions=millions: saved_records(state) == millions * 10**6)
-            marks[millions] = megabytes(process), sum(f.stat().st_size for f in state.glob("*.olr")) / 1000
+            marks[millions] = (
+                megabytes(process),
+                sum(f.stat().st_size for f in state.glob("*.olr")) / 1000,
+            )
     for at, (what, unit) in enumerate({"Memory": "MB", "The state folder": "kB"}.items()):
         early, late = (max(marks[n][at] for n in range(end - 4, end + 1)) for end in (5, 50))
-        yield f"{what} by 50 M records", f"{late:.0f} {unit}", f"by 5 M: {early:.0f} {unit}", f"{late / early:.2f}x", "flat"
+        yield (
+            f"{what} by 50 M records",
+            f"{late:.0f} {unit}",
+            f"by 5 M: {early:.0f} {unit}",
+            f"{late / early:.2f}x",
+            "flat",
+        )

@@ -40,7 +40,9 @@ def once(command):
         "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024);"
         "sys.exit(status != 0)"
     )
-    done = subprocess.run([sys.executable, "-c", launcher, *map(str, command)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", launcher, *map(str, command)], capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     *out, figures = done.stdout.splitlines()
@@ -86,7 +88,13 @@ def versus(what, mine, name, theirs, target="", show=lambda seconds: f"{seconds:
 def cost(what, mine, name, reference, target=""):
     """A row whose ratio is our time over the reference's."""
     mine, reference = (getattr(each, "seconds", each) for each in (mine, reference))
-    return what, f"{mine:.2f} s", f"{name}: {reference:.2f} s", f"{mine / reference:.2f}x the time", target
+    return (
+        what,
+        f"{mine:.2f} s",
+        f"{name}: {reference:.2f} s",
+        f"{mine / reference:.2f}x the time",
+        target,
+    )
 
 
 def per_second(seconds):

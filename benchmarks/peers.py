@@ -1,4 +1,4 @@
-"""What users write today. `python peers.py NAME ARGUMENT...` runs one, importing only its own needs."""
+"""What users write today. `python peers.py NAME ARGUMENT...` runs one of them."""
 
 import sys
 import time
@@ -23,7 +23,9 @@ def river(path):
     models = defaultdict(pipeline)
     with open(path) as file:
         for row in csv.DictReader(file):
-            learn(models[row.pop("symbol", None)], {name: float(text) for name, text in row.items()})
+            learn(
+                models[row.pop("symbol", None)], {name: float(text) for name, text in row.items()}
+            )
 
 
 def vowpal_wabbit(path):
@@ -44,7 +46,9 @@ def pandas_sklearn(path):
 def scan(path):
     import polars as pl
 
-    return {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}[path.rpartition(".")[2]](path)
+    return {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}[
+        path.rpartition(".")[2]
+    ](path)
 
 
 def polars_parse(path):
@@ -55,7 +59,9 @@ def spec(learner, names):
     import polars_online
 
     features = [name for name in names if name != "y"]
-    return getattr(polars_online.spec, learner)("model", targets=["y"], features=features, half_life=float("inf"))
+    return getattr(polars_online.spec, learner)(
+        "model", targets=["y"], features=features, half_life=float("inf")
+    )
 
 
 def polars_online(path, learner="sgd", output=None):
@@ -87,7 +93,9 @@ def confluent(address, topic, count):
     import confluent_kafka
     import orjson
 
-    consumer = confluent_kafka.Consumer({"bootstrap.servers": address, "group.id": "peer", "enable.auto.commit": False})
+    consumer = confluent_kafka.Consumer(
+        {"bootstrap.servers": address, "group.id": "peer", "enable.auto.commit": False}
+    )
     consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
     model, left = pipeline(), int(count)
     while left:
@@ -99,7 +107,9 @@ def confluent(address, topic, count):
 def kafka_values(address, topic):
     import kafka
 
-    consumer = kafka.KafkaConsumer(bootstrap_servers=address, max_poll_records=10_000, auto_offset_reset="earliest")
+    consumer = kafka.KafkaConsumer(
+        bootstrap_servers=address, max_poll_records=10_000, auto_offset_reset="earliest"
+    )
     consumer.assign([kafka.TopicPartition(topic, 0)])
     while True:
         for messages in consumer.poll(1000).values():

@@ -3,7 +3,7 @@
 from online_lr.errors import Mistake, listed
 from online_lr.features.expressions import names_in, parse
 from online_lr.flow import Columns
-from online_lr.records.dialect import Undecided, find, matches
+from online_lr.records.dialect import Undecided
 from online_lr.records.survey import Survey, conditions
 from online_lr.settings import Settings
 
@@ -18,12 +18,12 @@ def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
     if settings.join:
         return _joined(settings, time)
 
-    names = survey.dialect.names
+    names, find = survey.dialect.names, survey.names.find
     target = parse(settings.target, names)
-    of_target = [find(name, names) for name in names_in(target)]
+    of_target = [find(name) for name in names_in(target)]
     features = list(settings.features) or _others(settings, survey, [*of_target, *time], final)
     trees = [parse(feature, names) for feature in features]
-    resolved = [find(tree, names) if isinstance(tree, str) else tree for tree in trees]
+    resolved = [find(tree) if isinstance(tree, str) else tree for tree in trees]
     if len(set(resolved)) < len(resolved):
         twice = next(f for f, r in zip(features, resolved, strict=True) if resolved.count(r) > 1)
         raise Mistake(f"The feature {twice!r} is given twice.")
@@ -39,11 +39,11 @@ def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
 def _others(settings: Settings, survey: Survey, taken: list[str], final: bool) -> list[str]:
     """The default features."""
     for name in filter(None, (settings.key, *conditions(settings))):
-        taken = taken + matches(name, survey.names)
+        taken = taken + survey.names.matches(name)
     others = [name for name in survey.numeric_columns(final) if name not in taken]
     if not others and not settings.horizon:
         raise Undecided(
-            f"No other column holds numbers, of: {listed(survey.names)}. Name the features, "
+            f"No other column holds numbers, of: {listed(survey.names.all)}. Name the features, "
             f"or predict the target from its past with --features 'lag({settings.target},1)'."
         )
     return others or [settings.target]

@@ -5,17 +5,21 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from consumers.source import Source
 from online_lr.flow import Records
-from online_lr.records.reader import Reader
+from online_lr.records.reader import Parse, Reader
 
 log = logging.getLogger(__name__)
 
 TICK = 0.2
 """Seconds between looks at the clock and the stop flag, on a quiet feed."""
-BLOCKS_AHEAD = 2
+BLOCKS_AHEAD = 3
+FEW_RECORDS = 200
+PARSERS = 2
+"""polars parses a block on many threads, but not all the time. A second block fills the gaps."""
 
 
 class Feed:
@@ -25,7 +29,10 @@ class Feed:
         self.source, self._reader = source, reader
         self.ended = False
         """Whether the source's last record has been yielded."""
-        self._queue: queue.Queue[Records | BaseException | None] = queue.Queue(BLOCKS_AHEAD)
+        self._queue: queue.Queue[Future[Records] | Records | BaseException | None] = queue.Queue(
+            BLOCKS_AHEAD
+        )
+        self._is_busy = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._read, name="feed", daemon=True)
 
@@ -42,7 +49,7 @@ class Feed:
             if item is None:
                 self.ended = True
                 return
-            yield item
+            yield item.result() if isinstance(item, Future) else item
 
     def close(self) -> None:
         self._closing.set()
@@ -56,18 +63,21 @@ class Feed:
 
     def _read(self) -> None:
         try:
-            for records in self._records():
-                self._queue.put(records)
-                if self._closing.is_set():
-                    return
+            with ThreadPoolExecutor(PARSERS, "parser") as pool:
+                for parse in self._parses():
+                    # For a few live records, another hand-over would only add delay.
+                    self._queue.put(pool.submit(parse) if self._is_busy else parse())
+                    if self._closing.is_set():
+                        return
             self._queue.put(None)
         except BaseException as error:
             self._queue.put(error)
 
-    def _records(self) -> Iterator[Records]:
+    def _parses(self) -> Iterator[Parse]:
         said, since = None, time.monotonic()
         while not (self.source.finished or self._closing.is_set()):
             if block := self.source.poll(TICK):
+                self._is_busy = block.count > FEW_RECORDS
                 yield from self._reader.read(block)
             if (doubt := self._reader.doubt) is None:
                 since = time.monotonic()

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,7 @@ class OnlineRegressor(Regressor):
         return chosen
 
     def _adopt(self, names: list[Hashable], bank: Bank) -> None:
-        """Lay out one record so that Python fills it with one call and learns it with another."""
+        """Lay out one record so that Python can fill it in and learn it with very few calls."""
         bank.reserve(1)
         self._names, self._bank, self._width = names, bank, len(names)
         self._memory = bytearray(STEP.itemsize + 8 * len(names))
@@ -93,14 +94,15 @@ class OnlineRegressor(Regressor):
         self._asking["action"] = Action.PREDICT
         self._predict = bank.bind(self._asking, self._x)
         self._learn = bank.bind(np.frombuffer(self._memory, STEP, 1), self._x)
-        self._pack = struct.Struct(f"{_Y}xd{STEP.itemsize - _Y - 8}x{len(names)}d").pack_into
+        self._put = partial(struct.Struct(f"{len(names)}d").pack_into, self._memory, STEP.itemsize)
+        self._y = memoryview(self._memory)[_Y : _Y + 8].cast("d")
         self._values: Callable[[Any], Sequence[Any]] = (
             itemgetter(*names) if len(names) > 1 else lambda x: [x[name] for name in names]
         )
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         try:
-            self._pack(self._memory, 0, 0.0, *self._values(x))
+            self._put(*self._values(x))
         except (KeyError, struct.error, OverflowError):
             self._x[0] = [frames.number(x.get(name)) for name in self._names]
         return self._predict()
@@ -114,14 +116,15 @@ class OnlineRegressor(Regressor):
         try:
             if len(x) != self._width or self._absent:
                 raise KeyError
-            self._pack(self._memory, 0, y, *self._values(x))
-        except (KeyError, struct.error, OverflowError):
+            self._put(*self._values(x))
+            self._y[0] = y
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             self._widen(x)
             given = [frames.number(value) for value in x.values()]
-            row = self._arrange(list(x), np.array([given]), learning=True)
-            self._pack(self._memory, 0, frames.number(y), *row[0])
+            self._x[:] = self._arrange(list(x), np.array([given]), learning=True)
+            self._y[0] = frames.number(y)
         self._learn()
-        if self._memory[_FLAG] > Flag.JUMP:
+        if self._memory[_FLAG]:
             self._count(np.frombuffer(self._memory, STEP, 1), self._x)
 
     def learn_many(self, X: Any, y: Any) -> Floats:
@@ -172,7 +175,7 @@ class OnlineRegressor(Regressor):
                 steps["y"] = y[rows]
             self._bank.bind(steps, x[rows])()
             predictions[rows] = steps["prediction"]
-            if steps["flag"].max() > Flag.JUMP:
+            if np.count_nonzero(steps["flag"].copy()):
                 self._count(steps, x[rows])
 
     def _widen(self, x: Mapping[Any, Any]) -> None:

@@ -31,7 +31,7 @@ class Fitter:
         self._recipe, self._width, self._how, self._rate = recipe, width, how, rate
         self.moments, self.spool, self._no_change = Moments(recipe, width), Spool(), NoChange()
         self._screen = Bank(replace(recipe, learner="sgd"), width) if recipe.guard else None
-        self._tickets = 0
+        self._baseline, self._tickets = Errors(), 0
         self._estimates: Estimates | None = None
         self._fit: Fit | None = None
 
@@ -49,7 +49,10 @@ class Fitter:
             baseline = steps["baseline"]
         else:
             steps["flag"] = ~labelled * np.uint8(Flag.UNUSABLE)
-        self.gather(steps, x, labelled & (steps["flag"] <= Flag.JUMP), {"baseline": baseline})
+        chosen = labelled & (steps["flag"] <= Flag.JUMP)
+        missed = np.where(chosen, steps["y"] - baseline, np.nan)
+        self._baseline.add(steps["key"], missed, self.moments.keys)
+        self.gather(steps, x, chosen, {})
 
     def gather(self, steps: Array, x: Floats, chosen: Array, extra: dict[str, Floats]) -> None:
         """Add the chosen steps to the fit, and keep them with `extra` for a second pass."""
@@ -96,13 +99,12 @@ class Fitter:
     def estimates(self) -> Estimates:
         if not self._estimates:
             fit, models = self.fit(), self.moments.keys
-            own, baseline = Errors(), Errors()
+            own = Errors()
             for x, columns in self.spool.read():
                 keys = columns["key"].astype(np.intp)
                 own.add(keys, columns["y"] - linear(fit.intercept, fit.slopes, keys, x), models)
-                baseline.add(keys, columns["y"] - columns["baseline"], models)
             rmse, mae = own.by_key(models)
-            figures = {"rmse": rmse, "mae": mae, "baseline_rmse": baseline.by_key(models)[0]}
+            figures = {"rmse": rmse, "mae": mae, "baseline_rmse": self._baseline.by_key(models)[0]}
             with np.errstate(all="ignore"):
                 inference, errors = self._inference(fit)
             self._estimates = Estimates(
@@ -184,11 +186,14 @@ class Fitter:
         bank.reserve(keys, self._tickets)
         # Records that still wait were never forecast, so their labels teach but do not score.
         bank.tickets["open"], bank.tickets["baseline"] = True, np.nan
-        models, columns, factors = bank.models[:keys], bank.columns[:keys], bank.matrices[:keys, 0]
+        models, columns, factors = bank.models[:keys], bank.columns, bank.matrices[:keys, 0]
         for field in ("last", "low", "high"):
-            columns[field] = self.moments.ranges[field][:keys]
-        columns["mean"], columns["spread"] = solution.means, np.einsum("kii->ki", solution.centred)
-        columns["pivot"] = np.c_[solution.pivots, self._residual_squares(fit)]
+            columns[field][:] = self.moments.ranges[field][:keys]
+        columns["mean"][:], columns["spread"][:] = (
+            solution.means,
+            np.einsum("kii->ki", solution.centred),
+        )
+        columns["pivot"][:] = np.c_[solution.pivots, self._residual_squares(fit)]
         factors[:, :, :d] = solution.factors[:, :, :d] + np.eye(d)
         factors[:, :, d] = np.einsum("kij,kj->ki", factors[:, :, :d], fit.slopes)
 

@@ -12,7 +12,6 @@ from online_lr.features.expressions import names_in, parse
 from online_lr.flow import Columns
 from online_lr.learners.bank import Bank
 from online_lr.learners.state import Action, Array, Estimates, Floats
-from online_lr.records.dialect import matches
 from online_lr.records.survey import Survey
 from online_lr.result import Result, known, of_snapshot
 from online_lr.session import Session
@@ -68,8 +67,8 @@ def predict(session: Session, saved: Snapshot, carry_on: bool) -> Result:
     def choose(survey: Survey, final: bool) -> Columns:
         """A file of things to predict may well lack the target, and a time that nothing needs."""
         needed = names_in(*(parse(feature, columns.inputs) for feature in columns.features))
-        absent = [name for name in columns.inputs if not matches(name, survey.names)]
-        has_time = columns.timed or all(matches(name, survey.names) for name in columns.time)
+        absent = [name for name in columns.inputs if not survey.names.matches(name)]
+        has_time = columns.timed or all(survey.names.matches(name) for name in columns.time)
         optional = [] if model.join else [name for name in absent if name not in needed]
         return msgspec.structs.replace(
             columns, time=columns.time if has_time else [], absent=optional

@@ -12,7 +12,7 @@ from online_lr.learners.state import Floats
 class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._chunks: list[tuple[int, int]] = []  # Offset and count.
+        self._chunks: list[tuple[int, int, list[str]]] = []  # Offset, count and columns.
         self._names: list[str] = []
         self._width = 0
 
@@ -20,9 +20,10 @@ class Spool:
         return len(self._chunks)
 
     def add(self, x: Floats, columns: dict[str, Floats]) -> None:
-        """Keep some records: `x` has a row for each feature."""
+        """Keep some records: `x` has a row for each feature. A column of zeros takes no room."""
         self._names, self._width = list(columns), len(x)
-        self._chunks.append((self._file.tell(), x.shape[1]))
+        columns = {name: values for name, values in columns.items() if values.any()}
+        self._chunks.append((self._file.tell(), x.shape[1], list(columns)))
         try:
             for array in (x, *columns.values()):
                 self._file.write(np.ascontiguousarray(array, np.float64).data)
@@ -38,11 +39,12 @@ class Spool:
     ) -> Iterator[tuple[Floats, dict[str, Floats]]]:
         """The records as they were added, or chunk by chunk in another order."""
         for index in range(len(self)) if order is None else order:
-            offset, count = self._chunks[index]
-            table = np.empty((self._width + len(self._names), count))
+            offset, count, names = self._chunks[index]
+            table = np.empty((self._width + len(names), count))
             self._file.seek(offset)
             self._file.readinto(table.data)
-            yield table[: self._width], dict(zip(self._names, table[self._width :], strict=True))
+            kept = dict(zip(names, table[self._width :], strict=True))
+            yield table[: self._width], dict.fromkeys(self._names, np.zeros(count)) | kept
 
     def close(self) -> None:
         self._file.close()

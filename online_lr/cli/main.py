@@ -1,6 +1,7 @@
 """Run a command, show its result, and turn a failure into a message and an exit status."""
 
 import _thread
+import gc
 import itertools
 import logging
 import os
@@ -20,6 +21,7 @@ _LOGGERS = ("online_lr", "consumers")
 def entry() -> NoReturn:
     # No arithmetic here is large enough for BLAS threads, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # Importing makes many objects, and no garbage.
     stop = threading.Event()
     _stop_on_signals(stop)
     status = main(sys.argv[1:], stop)

@@ -14,7 +14,6 @@ from online_lr.flow import Reason
 from online_lr.kafka.connect import connection
 from online_lr.kafka.sink import Sender, json_lines
 from online_lr.records import messages, numbers, parquet, table
-from online_lr.records.dialect import find
 from online_lr.records.survey import Survey, head_of
 from online_lr.result import Result
 from online_lr.settings import Settings
@@ -68,7 +67,7 @@ def _messages(
                 survey = Survey.of_text(head_of(block.data), settings)
             skip, numeric = survey.dialect.skip, set(survey.numeric_columns(final=True))
             survey.refuse_ambiguous(sorted(numeric))
-        dialect, key = survey.dialect, settings.key and find(settings.key, survey.names)
+        dialect, key = survey.dialect, settings.key and survey.names.find(settings.key)
         if isinstance(block, parquet.FrameBlock):
             values, reasons = json_lines(block.frame), np.zeros(block.count)
             keys = block.frame[key].cast(pl.String) if key else None

@@ -10,10 +10,23 @@ import numpy as np
 
 from online_lr.errors import Diverged, Mistake
 from online_lr.learners import estimates, state
-from online_lr.learners.state import LANES, Array, Estimates, Flag, Floats, Learner, grown, zeros
+from online_lr.learners.state import (
+    LANES,
+    Array,
+    Column,
+    Estimates,
+    Flag,
+    Floats,
+    Learner,
+    grown,
+    zeros,
+)
 
 DEFAULT_LEARNING_RATE = 0.01
-_BY_KEY = ("models", "columns", "members", "matrices")
+_BY_KEY = ("models", "_columns", "members", "matrices")
+_IN_TURN = np.zeros(0, np.int64)
+MANY_KEYS = 100
+"""More models than this do not stay in the cache, so each is given all its records at once."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +69,18 @@ class Bank:
         solves = is_sgd and width <= state.MAX_SOLVED
         matrices = 2 if solves else int(self.learner == Learner.RLS)
         self.models = zeros((0,), state.MODEL)
-        self.columns = zeros((0, width + 1), state.COLUMN)
+        self._columns = zeros((0, len(Column), row))
         self.members = zeros((0, width + 1 if is_sgd else 0), state.MEMBERS)
         self.matrices = zeros((0, matrices, width, row))
         self.tickets = zeros((0,), state.TICKET)
-        self._work = zeros((3 + width * solves, row))
+        self._work = zeros((4 + width * solves, row))
+        self._rows = zeros((state.STAGED, row))
         self._directions = zeros((width, LANES))
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """Each `Column` by its name in lower case, as a view with a row for each key."""
+        return _named(self._columns[: self.keys], self.width)
 
     def reserve(self, keys: int, tickets: int = 0) -> None:
         """Make room for this many keys and tickets."""
@@ -74,18 +93,20 @@ class Bank:
             new["quantile"] = NormalDist().inv_cdf((1 + self.recipe.coverage) / 2)
             self.keys = keys
 
-    def bind(self, steps: Array, x: Floats) -> Callable[[], float]:
+    def bind(self, steps: Array, x: Floats, order: Array = _IN_TURN) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
         if steps.dtype != state.STEP or not steps.flags.c_contiguous:
             raise TypeError("steps must be a contiguous array of STEP")
         if x.dtype != np.float64 or x.shape != (len(steps), self.width):
             raise TypeError(f"x must be float64, of shape {(len(steps), self.width)}")
-        arrays = (self.models, self.columns, self.members, self.matrices, self.tickets)
-        return partial(_loop(), self.options, *arrays, self._work, self._directions, steps, x)
+        arrays = (self.models, self._columns, self.members, self.matrices, self.tickets)
+        scratch = (self._work, self._directions, self._rows)
+        return partial(_loop(), self.options, *arrays, *scratch, order, steps, x)
 
     def run(self, steps: Array, x: Floats) -> None:
         """Carry out `steps`, whose keys and tickets are reserved, and fill in their results."""
-        self.bind(steps, x)()
+        keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
+        self.bind(steps, x, _IN_TURN if keys is None else keys.argsort(kind="stable"))()
         if self.learner == Learner.LMS and (steps["flag"] == Flag.DIVERGED).any():
             raise self.divergence(x[np.argmax(steps["flag"] == Flag.DIVERGED)])
 
@@ -97,21 +118,29 @@ class Bank:
         )
 
     def estimates(self) -> Estimates:
-        arrays = (getattr(self, name)[: self.keys] for name in _BY_KEY)
-        return estimates.of(self.learner, self.recipe.intercept, *arrays)
+        models, members, matrices = (
+            a[: self.keys] for a in (self.models, self.members, self.matrices)
+        )
+        return estimates.of(
+            self.learner, self.recipe.intercept, models, self.columns, members, matrices
+        )
+
+    def _saved(self, take: Callable[[Array], Array]) -> dict[str, Array]:
+        arrays = {name: take(getattr(self, name)[: self.keys]) for name in _BY_KEY}
+        columns = _named(arrays.pop("_columns"), self.width)
+        return arrays | {f"columns.{name}": view for name, view in columns.items()}
 
     def snapshot(self) -> dict[str, Array]:
         """A copy of everything learned."""
-        arrays = {name: _copy(getattr(self, name)[: self.keys]) for name in _BY_KEY}
         numbers = np.flatnonzero(self.tickets["open"])
-        return arrays | {"ticket_numbers": numbers, "tickets": self.tickets[numbers]}
+        return self._saved(_copy) | {"ticket_numbers": numbers, "tickets": self.tickets[numbers]}
 
     def restore(self, arrays: Mapping[str, Array], keys: int) -> None:
         """Take over a snapshot of a bank of the same recipe and width."""
         numbers = arrays["ticket_numbers"]
         self.reserve(keys, int(numbers.max(initial=-1)) + 1)
-        for name in _BY_KEY:
-            state.fill(getattr(self, name)[:keys], arrays, name)
+        for name, view in self._saved(lambda array: array).items():
+            state.fill(view, arrays, name)
         state.fill(tickets := np.zeros(len(numbers), state.TICKET), arrays, "tickets")
         self.tickets[numbers] = tickets
 
@@ -129,7 +158,7 @@ class Bank:
         wider.reserve(self.keys)
         wider.models[: self.keys] = self.models[: self.keys]
         places = np.r_[:d, width]
-        wider.columns[: self.keys, places] = self.columns[: self.keys]
+        wider._columns[: self.keys, :, places] = self._columns[: self.keys, :, : d + 1]
         if self.learner == Learner.SGD:
             wider.members[: self.keys, places] = self.members[: self.keys]
         if wider.matrices.size:
@@ -143,6 +172,10 @@ class Bank:
         if self.recipe.intercept:
             self.columns["mean"][:, feature] = value
             self.members["centre"][:, feature : feature + 1] = value
+
+
+def _named(columns: Floats, width: int) -> dict[str, Floats]:
+    return {each.name.lower(): columns[:, each, : width + 1] for each in Column}
 
 
 def _copy(array: Array) -> Array:
@@ -160,9 +193,9 @@ def _loop() -> Callable[..., float]:
     def array(dtype: Any, axes: int) -> Any:
         return types.Array(from_dtype(np.dtype(dtype)), axes, "C")
 
-    records = (state.OPTIONS, 1), (state.MODEL, 1), (state.COLUMN, 2), (state.MEMBERS, 2)
-    others = ("f8", 4), (state.TICKET, 1), ("f8", 2), ("f8", 2), (state.STEP, 1)
+    kept = (state.OPTIONS, 1), (state.MODEL, 1), ("f8", 3), (state.MEMBERS, 2), ("f8", 4)
+    others = (state.TICKET, 1), ("f8", 2), ("f8", 2), ("f8", 2), ("i8", 1), (state.STEP, 1)
     x = types.Array(types.float64, 2, "A", readonly=True)
     dispatcher: Any = loop.run
-    entry: Callable[..., float] = dispatcher.compile((*(array(*a) for a in records + others), x))
+    entry: Callable[..., float] = dispatcher.compile((*(array(*a) for a in kept + others), x))
     return entry

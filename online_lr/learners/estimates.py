@@ -9,7 +9,7 @@ def of(
     learner: Learner,
     intercept: bool,
     models: Array,
-    columns: Array,
+    columns: dict[str, Floats],
     members: Array,
     matrices: Floats,
 ) -> Estimates:
@@ -51,7 +51,7 @@ def triangle(factors: Floats) -> Floats:
 
 
 def _rls(
-    intercept: bool, models: Array, columns: Array, factors: Floats
+    intercept: bool, models: Array, columns: dict[str, Floats], factors: Floats
 ) -> tuple[Floats, Floats, Floats]:
     d, r = factors.shape[1], triangle(factors)
     inverse = np.linalg.inv(r[:, :, :d])

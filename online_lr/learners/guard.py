@@ -4,11 +4,21 @@ A record is wild if its error is far beyond the typical one, or one of its value
 that came before. A wild record is held back. A run of them is a jump, and is learned.
 """
 
-import math
-
 from consumers.jit import inline
+from online_lr.learners.lanes import larger, load, magnitude, store, total
 from online_lr.learners.scores import young_gain
-from online_lr.learners.state import Array, Flag, Floats, Record
+from online_lr.learners.state import (
+    HIGH,
+    INNER_HIGH,
+    INNER_LOW,
+    LANES,
+    LARGEST,
+    LAST,
+    LOW,
+    Flag,
+    Floats,
+    Record,
+)
 
 WILD = 50.0
 """Typical errors, where a value is outside its range. Ordinary shocks reach about 40."""
@@ -23,23 +33,34 @@ DISORDER = 7
 
 
 @inline
-def compare(model: Record, columns: Array, row: Floats) -> tuple[bool, float]:
-    """Whether the record repeats the last one, and by how many widths a value leaves its range."""
-    repeat, beyond = model.learned > 0, 0.0
-    for j in range(len(columns)):
-        column, value = columns[j], row[j]
-        repeat &= value == column.last
-        if (value < column.low or value > column.high) and column.high > column.low:
-            excess = max(column.low - value, value - column.high)
-            beyond = max(beyond, excess / (column.high - column.low))
-    return repeat, beyond
+def compare(columns: Floats, row: Floats) -> tuple[bool, bool]:
+    """Whether the record repeats the last one, and whether a value is unusable or out of range."""
+    moved = outside = 0.0 * load(row, 0)
+    for at in range(0, len(row), LANES):
+        values = load(row, at)
+        moved += magnitude(values - load(columns[LAST], at))
+        outside += larger(
+            larger(load(columns[LOW], at) - values, 0.0), values - load(columns[HIGH], at)
+        )
+    return total(moved) == 0.0, total(outside) != 0.0
+
+
+@inline
+def widths_beyond(columns: Floats, row: Floats) -> float:
+    """How far the farthest value is outside its range, in widths of that range."""
+    beyond = 0.0
+    for j in range(len(row)):
+        low, high = columns[LOW, j], columns[HIGH, j]
+        if high > low:
+            beyond = max(beyond, max(low - row[j], row[j] - high) / (high - low))
+    return beyond
 
 
 @inline
 def judge(
     options: Record,
     model: Record,
-    columns: Array,
+    d: int,
     y: float,
     error: float,
     repeat: bool,
@@ -62,7 +83,7 @@ def judge(
         # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
         limit = (WILD if beyond else WILD_INSIDE) * model.typical_error * youth**0.5
         limit += 10.0 * model.tick + 1e-9 * abs(y)
-        ready = model.learned >= REVIEW_AT + 2 * len(columns) and model.tick > 0.0
+        ready = model.learned >= REVIEW_AT + 2 * (d + 1) and model.tick > 0.0
         missed = ready and abs(error) > limit
     if not (missed or far):
         model.held = 0
@@ -86,15 +107,14 @@ def judge(
 
 
 @inline
-def review(model: Record, columns: Array) -> bool:
+def review(model: Record, columns: Floats) -> bool:
     """Whether one of the first records stands absurdly far from all the others. If so, it is
     taken out of the ranges and of the typical errors."""
     spoilt = False
-    for column in columns:
-        allowed = 4.0 * WILD * (column.inner_high - column.inner_low)
-        excess = max(column.inner_low - column.low, column.high - column.inner_high)
-        if 0.0 < allowed < excess:
-            column.low, column.high, spoilt = column.inner_low, column.inner_high, True
+    for j in range(columns.shape[1]):
+        low, high = columns[INNER_LOW, j], columns[INNER_HIGH, j]
+        if 0.0 < 4.0 * WILD * (high - low) < max(low - columns[LOW, j], columns[HIGH, j] - high):
+            columns[LOW, j], columns[HIGH, j], spoilt = low, high, True
     if spoilt:
         model.calibrated = 0
         model.jumps += 1
@@ -107,23 +127,20 @@ def calibrate(model: Record, error: float) -> None:
 
 
 @inline
-def remember(model: Record, columns: Array, row: Floats) -> None:
+def remember(model: Record, columns: Floats, row: Floats, d: int, outside: bool) -> None:
     """Take in the values of a record that was learned."""
-    d = len(columns) - 1
-    if model.learned < REVIEW_AT:
-        for j in range(d + 1):
-            column = columns[j]
-            if model.learned == 0:
-                column.last = column.low = column.high = row[j]
-                column.inner_low, column.inner_high = math.inf, -math.inf
-            else:
-                column.inner_low = min(column.inner_low, max(column.low, row[j]))
-                column.inner_high = max(column.inner_high, min(column.high, row[j]))
-    move = abs(row[d] - columns[d].last)
-    if move > 0.0 and (move < model.tick or model.tick == 0.0):
+    move = abs(row[d] - columns[LAST, d])
+    if move > 0.0 and (move < model.tick or model.tick == 0.0) and model.learned:
         model.tick = move
-    for j in range(d + 1):
-        column = columns[j]
-        column.last = row[j]
-        if row[j] < column.low or row[j] > column.high:
-            column.low, column.high = min(column.low, row[j]), max(column.high, row[j])
+    for at in range(0, len(row), LANES):
+        store(columns[LAST], at, load(row, at))
+    if outside or model.learned < REVIEW_AT:
+        low, high = columns[LOW], columns[HIGH]
+        for j in range(d + 1):
+            if model.learned == 0:
+                low[j] = high[j] = row[j]
+                columns[INNER_LOW, j], columns[INNER_HIGH, j] = LARGEST, -LARGEST
+            elif model.learned < REVIEW_AT:
+                columns[INNER_LOW, j] = min(columns[INNER_LOW, j], max(low[j], row[j]))
+                columns[INNER_HIGH, j] = max(columns[INNER_HIGH, j], min(high[j], row[j]))
+            low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])

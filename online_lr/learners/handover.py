@@ -14,15 +14,17 @@ def convert(fit: Bank, recipe: Recipe) -> Bank:
     """A bank of another recipe that has the θ, scores and experience of the `rls` bank `fit`."""
     bank, keys, d = Bank(recipe, fit.width), fit.keys, fit.width
     bank.reserve(keys)
-    models, columns = bank.models[:keys], bank.columns[:keys]
+    models, columns = bank.models[:keys], bank.columns
     quantile = models["quantile"].copy()
-    models[:], columns[:], bank.tickets = fit.models[:keys], fit.columns[:keys], fit.tickets
+    models[:], bank.tickets = fit.models[:keys], fit.tickets
+    for name, values in fit.columns.items():
+        columns[name][:] = values
     models["quantile"] = quantile
     theta = fit.estimates()
     if bank.learner == Learner.RLS:
         bank.matrices[:keys] = fit.matrices[:keys]
     elif bank.learner == Learner.LMS:
-        columns["theta"] = np.c_[theta.coefficients, theta.intercept]
+        columns["theta"][:] = np.c_[theta.coefficients, theta.intercept]
     else:
         members = bank.members[:keys]
         members["centre"] = columns["mean"][:, :, None]
@@ -30,7 +32,7 @@ def convert(fit: Bank, recipe: Recipe) -> Bank:
         models["blend_variance"] = models["variance"]
         variances = columns["spread"] / np.maximum(models["weight"], 1)[:, None]
         members["scale"] = variances[:, :, None]
-        columns["moves"] = 1  # The fit's scales are only a first guess at each member's own.
+        columns["moves"][:] = 1  # The fit's scales are only a first guess at each member's own.
         if bank.matrices.size:
             r = triangle(fit.matrices[:keys, 0])
             products = (r[:, :, :d] * columns["pivot"][:, :d, None]).transpose(0, 2, 1) @ r

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
+from consumers.jit import inline
 from online_lr.learners.state import LANES
 
 Lanes: TypeAlias = Any
@@ -96,6 +97,18 @@ def total(typing: Any, value: Any) -> Any:
     return types.float64(_lanes), emit
 
 
+@intrinsic
+def first(typing: Any, count: Any, value: Any) -> Any:
+    """The first `count` lanes, and zeros in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        limit, kept = _vectors(context, builder, signature, values)
+        chosen = builder.fcmp_ordered("<", _VECTOR([float(index) for index in range(LANES)]), limit)
+        return builder.select(chosen, kept, _VECTOR(None))
+
+    return _lanes(types.intp, _lanes), emit
+
+
 def _lanewise(instruction: Any) -> Any:
     """An operation on two arguments, each a `Lanes` or a number."""
 
@@ -125,6 +138,7 @@ def product_error(typing: Any, left: Any, right: Any) -> Any:
 
 
 larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+"""The second, where either is NaN."""
 
 
 def _define(operators: tuple[Any, Any], instruction: Any) -> None:
@@ -141,3 +155,8 @@ _define((operator.add, operator.iadd), ir.IRBuilder.fadd)
 _define((operator.sub, operator.isub), ir.IRBuilder.fsub)
 _define((operator.mul, operator.imul), ir.IRBuilder.fmul)
 _define((operator.truediv, operator.itruediv), ir.IRBuilder.fdiv)
+
+
+@inline
+def magnitude(value: Lanes) -> Lanes:
+    return larger(value, 0.0 - value)

@@ -5,42 +5,58 @@ import math
 from consumers.jit import inline, kernel
 from online_lr.learners import guard, lms, rls, scores, sgd
 from online_lr.learners.lanes import load, store
-from online_lr.learners.state import LARGEST, Action, Array, Flag, Floats, Learner, Record
+from online_lr.learners.state import (
+    LARGEST,
+    LAST,
+    STAGED,
+    Action,
+    Array,
+    Flag,
+    Floats,
+    Learner,
+    Record,
+)
 
 
 @kernel
 def run(
     options: Record,
     models: Array,
-    all_columns: Array,
+    all_columns: Floats,
     all_members: Array,
     all_matrices: Floats,
     tickets: Array,
     work: Floats,
     directions: Floats,
+    rows: Floats,
+    order: Array,
     steps: Array,
     x: Floats,
 ) -> float:
-    """Carry out `steps[i]` on the features `x[i]`, in order. Return the last prediction."""
-    option, row, d = options[0], work[len(work) - 1], x.shape[1]
-    prediction = 0.0
+    """Carry out `steps[i]` on the features `x[i]`, and return the last prediction.
+
+    The steps are taken in the given `order`, or in their own if that is empty.
+    """
+    option, d, prediction = options[0], x.shape[1], 0.0
     for i in range(len(steps)):
-        step = steps[i]
+        if i % STAGED == 0:
+            _stage(rows, i, order, steps, x)
+        step, row = steps[order[i] if len(order) else i], rows[i % STAGED]
         model, columns = models[step.key], all_columns[step.key]
         members, matrices = all_members[step.key], all_matrices[step.key]
-        usable = _fetch(row, x[i], columns) and abs(step.y) <= LARGEST
-        row[d] = step.y
+        repeat, outside = guard.compare(columns, row)
+        usable = not outside or _fill_gaps(row, columns, d)
 
         guesses = load(model.trust, 0)  # Only sgd has any.
         if option.learner == Learner.SGD:
             guesses = sgd.guess(members, row)
             prediction = sgd.blend(model, guesses)
         elif option.learner == Learner.LMS:
-            prediction = lms.predict(columns, row)
+            prediction = lms.predict(columns, row, d)
         else:
-            prediction = rls.predict(option, model, columns, matrices[0], row, work[0])
+            prediction = rls.predict(option, model, columns, matrices[0], row, work)
         step.prediction, step.flag = prediction, Flag.NONE
-        step.baseline = columns[d].last if model.learned else math.nan
+        step.baseline = columns[LAST, d] if model.learned else math.nan
         scores.describe(model, step)
 
         # A forecast is judged as it was issued, but learned from as the model stands now.
@@ -63,19 +79,17 @@ def run(
             continue
 
         error, issued_error = step.y - prediction, step.y - step.prediction
-        repeat, beyond = guard.compare(model, columns, row)
-        forget = False
+        repeat, forget = repeat and model.learned > 0, False
         if option.guard:
+            beyond = guard.widths_beyond(columns, row) if outside else 0.0
             news = step.action != Action.SAME_LABEL
-            step.flag, forget = guard.judge(
-                option, model, columns, step.y, error, repeat, beyond, news
-            )
+            step.flag, forget = guard.judge(option, model, d, step.y, error, repeat, beyond, news)
             if step.flag > Flag.JUMP:
                 continue
             if model.learned == guard.REVIEW_AT and guard.review(model, columns):
                 step.flag, forget = Flag.JUMP, True
                 sgd.unlearn(columns, members)
-        if option.learner == Learner.LMS and lms.diverges(option, columns, row, error):
+        if option.learner == Learner.LMS and lms.diverges(option, columns, row, d, error):
             step.flag = Flag.DIVERGED
             break
 
@@ -91,30 +105,42 @@ def run(
             guard.calibrate(model, error)
 
         if option.learner == Learner.LMS:
-            lms.learn(option, columns, row, error)
+            lms.learn(option, columns, row, d, error)
         elif option.learner == Learner.RLS:
-            rls.learn(option, model, columns, matrices[0], row, work[0], decay)
+            rls.learn(option, model, columns, matrices[0], row, work, decay)
         elif model.weight == 1.0 and option.intercept:
-            sgd.start(members, matrices, row)
+            sgd.start(columns, members, matrices, row)
         else:
             if informative:
                 sgd.reweigh(model, issued, step.prediction, issued_error)
             sgd.learn(
                 option, model, columns, members, matrices, row, guesses, decay, work, directions
             )
-        guard.remember(model, columns, row)
+            if informative:  # Apart from `reweigh`, so that neither waits for the other's division.
+                sgd.share_out(model)
+        guard.remember(model, columns, row, d, outside)
         model.learned += 1
     return prediction
 
 
 @inline
-def _fetch(row: Floats, x: Floats, columns: Array) -> bool:
-    """Copy the features and say whether all are usable. The last value stands in for a gap."""
+def _stage(rows: Floats, start: int, order: Array, steps: Array, x: Floats) -> None:
+    """Copy the next few records into rows that lanes can load, whatever the layout of `x`."""
+    d = x.shape[1]
+    for ahead in range(min(STAGED, len(steps) - start)):
+        i = order[start + ahead] if len(order) else start + ahead
+        for j in range(d):
+            rows[ahead, j] = x[i, j]
+        rows[ahead, d] = steps[i].y
+
+
+@inline
+def _fill_gaps(row: Floats, columns: Floats, d: int) -> bool:
+    """Whether all the values are usable. The last one stands in for any that is not."""
     usable = True
-    for j in range(len(x)):
-        row[j] = x[j]
-        if not abs(x[j]) <= LARGEST:
-            row[j], usable = columns[j].last, False
+    for j in range(d + 1):
+        if not abs(row[j]) <= LARGEST:
+            row[j], usable = columns[LAST, j], False
     return usable
 
 

@@ -6,7 +6,7 @@ from consumers.jit import kernel
 from online_lr.learners import rls
 from online_lr.learners.bank import Bank
 from online_lr.learners.estimates import triangle
-from online_lr.learners.state import Array, Floats, padded, zeros
+from online_lr.learners.state import MEAN, PIVOT, SPREAD, Column, Floats, padded, zeros
 
 _SUMS = ("learned", "scored", "calibrated", "squared", "absolute", "baseline_squared")
 _MEANS = (
@@ -25,38 +25,44 @@ def pool(banks: list[Bank]) -> Bank:
         return banks[0]
     whole, d = Bank(banks[0].recipe, banks[0].width), banks[0].width
     whole.reserve(1)
-    models, columns = (
-        np.array([getattr(b, name)[0] for b in banks]) for name in ("models", "columns")
-    )
-    model, column, weights = whole.models[0], whole.columns[0], models["weight"]
+    models = np.array([bank.models[0] for bank in banks])
+    columns = {name: np.array([bank.columns[name][0] for bank in banks]) for name in whole.columns}
+    model, weights = whole.models[0], models["weight"]
+    column = zeros((len(Column), padded(d + 1)))
     for name in _SUMS:
         model[name] = models[name].sum()
     for name in _MEANS:
         model[name] = np.average(models[name], weights=weights)
-    model["weight"], column["last"] = weights.sum(), columns["last"][0]
-    column["low"], column["high"] = columns["low"].min(axis=0), columns["high"].max(axis=0)
+    model["weight"] = weights.sum()
     apart = columns["mean"] - columns["mean"][0]
     shift = np.average(apart, axis=0, weights=weights)
-    column["mean"], apart = columns["mean"][0] + shift, apart - shift
-    column["spread"] = columns["spread"].sum(axis=0) + weights @ np.square(apart)
-    column["pivot"][d] = columns["pivot"][:, d].sum()
+    column[MEAN, : d + 1], apart = columns["mean"][0] + shift, apart - shift
+    column[SPREAD, : d + 1] = columns["spread"].sum(axis=0) + weights @ np.square(apart)
+    column[PIVOT, d] = columns["pivot"][:, d].sum()
 
     # A share's RᵀDR is d weighted records, and the distance of its mean is one more.
     rows = zeros((len(banks) * (d + 1), padded(d + 1)))
     rows[:, : d + 1] = np.concatenate(
         [*(triangle(bank.matrices[:1, 0])[0] for bank in banks), apart]
     )
-    _add(
-        column,
-        whole.matrices[0, 0],
-        rows,
-        np.r_[columns["pivot"][:, :d].ravel(), weights],
-        weights.sum(),
+    row_weights, work = np.r_[columns["pivot"][:, :d].ravel(), weights], zeros((4, padded(d + 1)))
+    _add(column, whole.matrices[0, 0], rows, row_weights, weights.sum(), work)
+    for each in Column:
+        whole.columns[each.name.lower()][0] = column[each, : d + 1]
+    whole.columns["last"][0], whole.columns["low"][0] = (
+        columns["last"][0],
+        columns["low"].min(axis=0),
     )
+    whole.columns["high"][0] = columns["high"].max(axis=0)
     return whole
 
 
 @kernel
-def _add(columns: Array, r: Floats, rows: Floats, weights: Floats, total: float) -> None:
+def _add(
+    columns: Floats, r: Floats, rows: Floats, weights: Floats, total: float, work: Floats
+) -> None:
     for i in range(len(rows)):
-        rls.rotate(columns, r, rows[i], weights[i], 1.0, total)
+        for j in range(rows.shape[1]):
+            work[0, j] = rows[i, j]
+        rls.eliminate(r, work[0], work[1])
+        rls.rotate(columns, r, work, weights[i], 1.0, total)

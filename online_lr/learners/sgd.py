@@ -12,7 +12,7 @@ import numpy as np
 
 from consumers.jit import inline
 from online_lr.learners.lanes import Lanes, lane, larger, load, store, total
-from online_lr.learners.state import LANES, TINY, Array, Floats, Record
+from online_lr.learners.state import LANES, LAST, MEAN, MOVES, TINY, Array, Floats, Record
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
 CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
@@ -48,32 +48,38 @@ def reweigh(model: Record, guesses: Lanes, prediction: float, error: float) -> N
     gain = max(0.01, 1.0 / max(model.weight - 1.0, 1.0))
     model.blend_variance += gain * (error * error - model.blend_variance)
     pull = guesses - prediction
-    merit = BLEND_RATE / (model.blend_variance + TINY) * pull * (error - BLEND_CAUTION * pull)
-    trust = load(model.trust, 0) * (1.0 + larger(merit, 0.0)) / (1.0 + larger(0.0 - merit, 0.0))
-    # A share goes to all alike, so that a member can come back when the market changes.
-    share = 1.0 / (model.weight + 10.0)
+    merit, unit = BLEND_RATE * pull * (error - BLEND_CAUTION * pull), model.blend_variance + TINY
+    factor = (unit + larger(merit, 0.0)) / (unit + larger(0.0 - merit, 0.0))
+    store(model.trust, 0, load(model.trust, 0) * factor)
+
+
+@inline
+def share_out(model: Record) -> None:
+    """Make the trust add up to 1 again. A share goes to all alike, so that a member can come back
+    when the market changes."""
+    trust, share = load(model.trust, 0), 1.0 / (model.weight + 10.0)
     store(model.trust, 0, trust * ((1.0 - share) / total(trust)) + share / LANES)
 
 
 @inline
-def start(members: Array, products: Floats, row: Floats) -> None:
+def start(columns: Floats, members: Array, products: Floats, row: Floats) -> None:
     """Centre every member on this record and forget the earlier ones. The slopes stay."""
     for j in range(len(members)):
-        members[j].centre[:] = row[j]
+        members[j].centre[:] = columns[MEAN, j] = row[j]
     products[:] = 0.0
 
 
 @inline
-def unlearn(columns: Array, members: Array) -> None:
+def unlearn(columns: Floats, members: Array) -> None:
     for j in range(len(members)):
-        members[j].slope[:] = members[j].scale[:] = columns[j].moves = 0.0
+        members[j].slope[:] = members[j].scale[:] = columns[MOVES, j] = 0.0
 
 
 @inline
 def learn(
     options: Record,
     model: Record,
-    columns: Array,
+    columns: Floats,
     members: Array,
     products: Floats,
     row: Floats,
@@ -86,49 +92,72 @@ def learn(
     young = 1.0 / model.weight
     centre_gain = larger(load(CENTRE_GAINS, 0), young) * options.intercept
     slope_gain = larger(load(SLOPE_GAINS, 0) * (1.0 / max(d, 1)), young)
-    levels, changes = work[0], work[1]
 
     length = 0.0 * centre_gain
-    for j in range(d + 1):
-        column, member = columns[j], members[j]
+    for j in range(d):
+        member = members[j]
         centre, scale = load(member.centre, 0), load(member.scale, 0)
         offset = row[j] - centre
         store(member.centre, 0, centre + centre_gain * offset)
-        levels[j], changes[j] = lane(offset, LEVELS), lane(offset, CHANGES)
-        if j == d:
-            break
         # A column at rest keeps its scale, or its next move would look enormous.
-        if row[j] != column.last or not options.intercept:
-            column.moves += 1.0
-            scale += max(SCALE_GAIN, 1.0 / column.moves) * (offset * offset - scale)
+        if row[j] != columns[LAST, j] or not options.intercept:
+            gain = SCALE_GAIN
+            if columns[MOVES, j] < 1.0 / SCALE_GAIN:
+                columns[MOVES, j] += 1.0
+                gain = 1.0 / columns[MOVES, j]
+            scale += gain * (offset * offset - scale)
             store(member.scale, 0, scale)
         direction = offset / (scale + TINY)
         store(directions[j], 0, direction)
         length += offset * direction
 
+    centre = load(members[d].centre, 0)
+    store(members[d].centre, 0, centre + centre_gain * (row[d] - centre))
+
     # The implicit step: however large the gain or the record, it never overshoots.
     step = slope_gain * (row[d] - guesses) / (1.0 + slope_gain * length)
+    if len(products):
+        _accumulate(
+            columns, products, row, young * options.intercept, options.intercept, decay, work
+        )
     for j in range(d):
         store(members[j].slope, 0, load(members[j].slope, 0) + step * load(directions[j], 0))
 
     if len(products):
-        _accumulate(products[0], levels, decay, 1.0 - lane(centre_gain, LEVELS))
-        _accumulate(products[1], changes, min(decay, CHANGES_DECAY), 1.0)
         model.until_solve -= 1
         if model.until_solve <= 0 and model.weight >= d + 2:
-            model.until_solve = min(1 + int(model.weight) // 16, max(64, 24 * d))
+            model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
             _solve(products[0], members, LEVELS, work)
             _solve(products[1], members, CHANGES, work)
 
 
 @inline
-def _accumulate(products: Floats, offsets: Floats, decay: float, weight: float) -> None:
-    """Add a record to the upper triangle of the sums of products."""
-    d = len(products)
+def _accumulate(
+    columns: Floats,
+    products: Floats,
+    row: Floats,
+    gain: float,
+    centred: bool,
+    decay: float,
+    work: Floats,
+) -> None:
+    """Add a record to the upper triangles of the sums of products, of levels and of changes."""
+    d, levels, changes = products.shape[1], work[0], work[1]
     for at in range(0, d + 1, LANES):
-        weighted = weight * load(offsets, at)
+        level = load(row, at) - load(columns[MEAN], at)
+        change = load(row, at) - load(columns[LAST], at) * centred
+        store(columns[MEAN], at, load(columns[MEAN], at) + gain * level)
+        store(levels, at, level)
+        store(changes, at, change)
+        level *= 1.0 - gain
         for i in range(min(at + LANES, d)):
-            store(products[i], at, decay * load(products[i], at) + offsets[i] * weighted)
+            of_levels, of_changes = products[0, i], products[1, i]
+            store(of_levels, at, decay * load(of_levels, at) + levels[i] * level)
+            store(
+                of_changes,
+                at,
+                min(decay, CHANGES_DECAY) * load(of_changes, at) + changes[i] * change,
+            )
 
 
 @inline

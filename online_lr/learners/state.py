@@ -17,6 +17,8 @@ Record: TypeAlias = Any
 """One element of a structured array, as compiled code sees it."""
 
 LANES = 8
+STAGED = 16
+"""Records that the loop copies ahead."""
 LARGEST = 1e50
 """A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
 TINY = 1e-100
@@ -109,18 +111,23 @@ MODEL = _fields(
     jumps="i8",
 )
 
-COLUMN = _fields(
-    last="f8",
-    low="f8",
-    high="f8",
-    inner_low="f8",  # The second lowest and second highest of the first few values.
-    inner_high="f8",
-    moves="f8",  # sgd: how often the value changed.
-    theta="f8",  # lms: the coefficient. The target's column holds the intercept.
-    mean="f8",  # rls
-    spread="f8",  # rls: the sum of squares about the mean.
-    pivot="f8",  # rls: the part of that sum which earlier columns do not explain.
-)
+
+class Column(IntEnum):
+    """What is known of each column. Each is a row of floats, so that lanes can run along it."""
+
+    LAST = 0
+    LOW = 1
+    HIGH = 2
+    MOVES = 3  # sgd: how often the value has changed, up to a limit.
+    THETA = 4  # lms: the coefficient. The target's column holds the intercept.
+    MEAN = 5  # rls, and the sums of products of sgd.
+    SPREAD = 6  # rls: the sum of squares about the mean.
+    PIVOT = 7  # rls: the part of that sum which earlier columns do not explain.
+    INNER_LOW = 8  # The second lowest and second highest of the first few values.
+    INNER_HIGH = 9
+
+
+LAST, LOW, HIGH, MOVES, THETA, MEAN, SPREAD, PIVOT, INNER_LOW, INNER_HIGH = map(int, Column)
 
 MEMBERS = _fields(centre=_LANES, slope=_LANES, scale=_LANES)
 

@@ -44,6 +44,10 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
     decimal: str | None = None
     time: Spelling | None = None
 
+    def places(self, names: Sequence[str]) -> list[int]:
+        first = {name: place for place, name in reversed(list(enumerate(self.names)))}
+        return [first[name] for name in names]
+
     def describe(self) -> str:
         if self.format != "table":
             facts = ["JSON" if self.format == "json" else "Parquet"]
@@ -61,19 +65,25 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
         return ", ".join(facts)
 
 
-def matches(name: str, names: Sequence[str]) -> list[str]:
-    """The columns that `name` could mean. Case and spacing count only where they must."""
-    name = name.removeprefix("`").removesuffix("`")
-    exact = [each for each in names if each == name]
-    return exact or [each for each in names if fold(each) == fold(name)]
+class Names:
+    """A file's columns, as users refer to them. Case and spacing count only where they must."""
 
+    def __init__(self, names: Sequence[str]) -> None:
+        self.all = list(names)
+        self._folded: dict[str, list[str]] = {}
+        for name in names:
+            self._folded.setdefault(fold(name), []).append(name)
 
-def find(name: str, names: Sequence[str]) -> str:
-    found = matches(name, names)
-    if len(found) > 1:
-        raise Mistake(f"More than one column could be {name!r}: {listed(found)}.")
-    if not found:
-        garbled = any("\ufffd" in each for each in names)
-        hint = " The header is not UTF-8: give --encoding, such as cp1252." if garbled else ""
-        raise Undecided(f"There is no column {name!r}. {suggest(name, names)}{hint}")
-    return found[0]
+    def matches(self, name: str) -> list[str]:
+        name = name.removeprefix("`").removesuffix("`")
+        alike = self._folded.get(fold(name), [])
+        return [each for each in alike if each == name] or alike
+
+    def find(self, name: str) -> str:
+        if len(found := self.matches(name)) > 1:
+            raise Mistake(f"More than one column could be {name!r}: {listed(found)}.")
+        if not found:
+            garbled = any("\ufffd" in each for each in self.all)
+            hint = " The header is not UTF-8: give --encoding, such as cp1252." if garbled else ""
+            raise Undecided(f"There is no column {name!r}. {suggest(name, self.all)}{hint}")
+        return found[0]

@@ -11,6 +11,7 @@ import polars as pl
 from online_lr.errors import Mistake
 from online_lr.flow import Reason
 from online_lr.learners.state import Array
+from online_lr.records import numbers
 from online_lr.records.dialect import MAX_COLUMNS, Dialect, Undecided
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -97,7 +98,7 @@ def quick(
             cells = cells.struct[step]
         return cells
 
-    floats = [column(name).cast(pl.Float64, strict=False) for name in values]
+    floats = [numbers.as_floats(column(name)) for name in values]
     return floats + [column(name) for name in texts], np.zeros(count, bool)
 
 

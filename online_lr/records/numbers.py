@@ -54,6 +54,11 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
     return values, reasons
 
 
+def as_floats(cells: pl.Series) -> pl.Series:
+    """Null wherever a cell is not a plain number."""
+    return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
+
+
 def is_missing(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in([*MISSING, "nan", "-nan"]).fill_null(True)
 
@@ -62,10 +67,10 @@ def flags_as_numbers(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.to_lowercase().replace(_FLAGS)
 
 
-def is_flag(cells: pl.Series) -> bool:
+def is_flag(cells: list[str]) -> bool:
     """Whether a column holds true and false."""
-    text = cells.str.strip_chars().str.to_lowercase()
-    return 2 * int(text.is_in(list(_FLAGS)).sum()) > int((~is_missing(text)).sum())
+    words = [word for cell in cells if (word := cell.strip().lower()) not in MISSING]
+    return 2 * sum(word in _FLAGS for word in words) > len(words)
 
 
 def decimal_mark(cells: pl.Series) -> str | None:

@@ -12,7 +12,7 @@ from online_lr.errors import Mistake, shorten
 from online_lr.flow import Columns, Reason
 from online_lr.learners.state import Array
 from online_lr.records import messages, numbers, table, times
-from online_lr.records.dialect import EPOCH, Dialect, Spelling, Undecided, find
+from online_lr.records.dialect import EPOCH, Dialect, Names, Spelling, Undecided
 from online_lr.settings import Settings
 
 HEAD_LINES = 2000
@@ -45,11 +45,15 @@ class Survey:
 
     @classmethod
     def of_text(
-        cls, lines: list[str], settings: Settings, before: Dialect | None = None
+        cls,
+        lines: list[str],
+        settings: Settings,
+        before: Dialect | None = None,
+        fields: tuple[str, ...] = (),
     ) -> "Survey":
         if not (settings.columns or settings.separator) and messages.is_json(lines):
             dialect, sample = messages.sniff(lines)
-            return cls(settings, dialect, sample, np.arange(len(lines)), before)
+            return cls(settings, dialect, sample, np.arange(len(lines)), before, fields)
         symbols = [settings.join, settings.price] if settings.join else []
         asked = symbols or [settings.target, *settings.features, settings.key or ""]
         wanted = [name for name in (*asked, *settings.time) if name]
@@ -59,11 +63,16 @@ class Survey:
         good = np.flatnonzero(reasons == Reason.NONE)
         frame = pl.DataFrame(cells)[good]
         sample = dict(zip(names, frame.get_columns(), strict=True))
-        return cls(settings, dialect, sample, good + dialect.skip, before)
+        return cls(settings, dialect, sample, good + dialect.skip, before, fields)
 
-    @property
-    def names(self) -> list[str]:
-        return [*self.dialect.names, *self.fields]
+    @cached_property
+    def names(self) -> Names:
+        return Names([*self.dialect.names, *self.fields])
+
+    @cached_property
+    def _first(self) -> dict[str, list[str]]:
+        """Each column's first few cells that are filled."""
+        return {name: cells.drop_nulls().head(20).to_list() for name, cells in self.sample.items()}
 
     @cached_property
     def decimal(self) -> str | None:
@@ -77,15 +86,15 @@ class Survey:
 
     @cached_property
     def _times(self) -> list[str]:
-        return times.evident(self.sample)
+        return times.evident(self._first)
 
     def time_columns(self) -> list[str]:
         """Those that the user named, or else the evident ones."""
-        named = [find(name, self.names) for name in self.settings.time]
+        named = [self.names.find(name) for name in self.settings.time]
         if len(named) == 2 or (named and named[0] in self.fields):
             return named
         first = next(iter(named or self._times), None)
-        return times.with_clock(first, self._times, self.sample) if first else []
+        return times.with_clock(first, self._times, self._first) if first else []
 
     def numeric_columns(self, final: bool) -> list[str]:
         """The named columns that hold numbers, times aside, in the records that `--where` keeps."""
@@ -116,7 +125,7 @@ class Survey:
     def _kept(self) -> Array:
         kept = np.ones(len(self.lines), bool)
         for name, wanted in conditions(self.settings).items():
-            if (found := find(name, self.names)) in self.sample:
+            if (found := self.names.find(name)) in self.sample:
                 kept &= satisfies(self.sample[found], wanted)
         if self.dialect.format == "json":
             present = [cells.is_not_null().to_numpy() for cells in self.sample.values()]
@@ -150,9 +159,13 @@ class Survey:
 
     def conclude(self, columns: Columns) -> Dialect:
         """The whole dialect, for a run that reads these columns."""
-        inputs = [find(name, self.dialect.names) for name in columns.present]
-        clock = [find(name, self.names) for name in columns.time]
-        others = [find(n, self.names) for n in (columns.key, *conditions(self.settings)) if n]
+        inputs = [self.names.find(name) for name in columns.present]
+        if misused := set(inputs) & set(self.fields):
+            raise Mistake(
+                f"{misused.pop()} can be the key or the time, but no number to learn from."
+            )
+        clock = [self.names.find(name) for name in columns.time]
+        others = [self.names.find(n) for n in (columns.key, *conditions(self.settings)) if n]
         self.refuse_ambiguous(inputs)
         spelling = None
         if columns.timed:
@@ -164,11 +177,12 @@ class Survey:
             if len(found) > 1:
                 raise self._ask_for_dates(clock)
             spelling = found[0]
-        flags = [name for name in inputs if numbers.is_flag(self.sample[name].head(50))]
+        flags = [name for name in inputs if numbers.is_flag(self._first[name])]
         dialect = replace(self.dialect, decimal=self.decimal, time=spelling, flags=flags)
         if dialect.format != "json":
             return dialect
-        paths = {n: path for n, path in dialect.paths.items() if n in {*inputs, *clock, *others}}
+        used = {*inputs, *clock, *others}
+        paths = {name: path for name, path in dialect.paths.items() if name in used}
         quoted = [name for name in dialect.quoted if name in paths]
         return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
 

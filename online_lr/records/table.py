@@ -149,13 +149,14 @@ def quick(
             data = _joined(lines.zip_with(sound, pl.Series([""])))
     if commas:  # Or polars would take the point in 1.234 for a decimal one.
         data = data.replace(b".", _HIDDEN_POINT.encode())
-    floats, strings = ([dialect.names.index(name) for name in each] for each in (values, texts))
+    floats, strings = (dialect.places(each) for each in (values, texts))
     # A line is too short if its last field is empty, and too long if it has one after that.
     frame = _read(data, dialect, {*floats, *strings, width - 1, width}, set(floats) - set(strings))
     if frame.height != count:
         raise pl.exceptions.ComputeError("the rows are not the lines")
     doubtful = frame[str(width - 1)].is_null() | frame[str(width)].is_not_null()
-    read = [frame[str(index)].cast(pl.Float64, strict=False) for index in floats]
+    by_place = frame.to_dict()
+    read = [numbers.as_floats(by_place[str(index)]) for index in floats]
     for index in strings:
         cells = frame[str(index)]
         read.append(cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) if commas else cells)
@@ -187,7 +188,7 @@ def careful(
     lines = lines.zip_with(whole, pl.Series([""]))
     if lines.str.contains(' "|" ').any():
         lines = lines.str.replace_all(rf" *({_QUOTED}) *", "${1}")
-    places = [dialect.names.index(name) for name in names]
+    places = dialect.places(names)
     frame = _read(_joined(lines), dialect, set(places), set())
     return [frame[str(index)] for index in places], reasons
 
@@ -224,6 +225,7 @@ def _read(data: bytes, dialect: Dialect, wanted: set[int], floats: set[int]) -> 
         columns=sorted(wanted),
         decimal_comma=dialect.decimal == "," and bool(floats),
         encoding="utf8-lossy",
+        quote_char='"' if b'"' in data else None,
         ignore_errors=True,
         truncate_ragged_lines=True,
     )

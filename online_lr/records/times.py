@@ -92,42 +92,45 @@ def direction(times: Array) -> int:
     return -1 if falls > 4 * rises else 1 if rises > 4 * falls else 0
 
 
-def evident(sample: dict[str, pl.Series]) -> list[str]:
-    """The columns that plainly hold a time, best first. A date comes with its time of day."""
-    filled = {name: cells.head(20).drop_nulls() for name, cells in sample.items()}
-    textual = {n: c for n, c in filled.items() if any(_could_be_time(cell) for cell in c)}
-    dates = [name for name, cells in textual.items() if _mostly(cells.str.contains(_DATE))]
-    clocks = [name for name, cells in textual.items() if _mostly(cells.str.contains(_CLOCK))]
-    numbered = [name for name in sample if _is_numbered_time(name, filled[name])]
+def is_word(stamps: pl.Series) -> Array:
+    """Where a word stands for the time, as in a row of totals."""
+    if not (stamps >= "A").any():  # A digit sorts before any letter.
+        return np.zeros(len(stamps), bool)
+    return stamps.str.contains(r"^[^0-9]*\p{L}{4}[^0-9]*$").fill_null(False).to_numpy()
+
+
+def evident(first: dict[str, list[str]]) -> list[str]:
+    """From each column's first cells, those that plainly hold a time, best first."""
+    dates = [name for name, cells in first.items() if _most_match(_DATE, cells)]
+    clocks = [name for name, cells in first.items() if _most_match(_CLOCK, cells)]
+    numbered = [name for name, cells in first.items() if _is_numbered_time(name, cells)]
     # Of several dates, such as a trade's and an expiry's, the one named as the time wins.
     return sorted(dates + numbered + clocks, key=lambda name: not _PLAIN_NAME.fullmatch(name))
 
 
-def with_clock(name: str, candidates: list[str], sample: dict[str, pl.Series]) -> list[str]:
+def with_clock(name: str, candidates: list[str], first: dict[str, list[str]]) -> list[str]:
     """`name`, completed by the date or the time of day if that is in a column of its own."""
-    cells = {each: sample[each].head(20).drop_nulls() for each in {name, *candidates}}
-    clocks = [each for each in candidates if _mostly(cells[each].str.contains(_CLOCK))]
+    clocks = [each for each in candidates if _most_match(_CLOCK, first[each])]
     days = [
         each
         for each in (name, *candidates)
-        if clocks and _mostly(cells[each].str.contains(r"^[^:]{6,}$"))
-        if not _mostly(cells[each].str.contains(r"^[\d.]{9,}$") & ~cells[each].str.contains(_DATE))
+        if _most_match(rf"{_DATE}(?!.*:)|\d{{8}}$", first[each])
     ]
-    if days and (name == days[0] or name in clocks):
+    if clocks and days and (name == days[0] or name in clocks):
         return [days[0], name if name in clocks else clocks[0]]
     return [name]
 
 
-def _could_be_time(cell: str) -> bool:
-    return len(cell) >= 4 and not re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?", cell)
-
-
-def _is_numbered_time(name: str, cells: pl.Series) -> bool:
+def _is_numbered_time(name: str, cells: list[str]) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    if not (_NAME.search(words) or name.rpartition(".")[2] in ("T", "E")):
-        return False
-    numbers = cells.str.strip_chars().cast(pl.Float64, strict=False)
-    return _mostly(numbers.is_not_null() if _PLAIN_NAME.fullmatch(name) else numbers > 1.9e7)
+    if _PLAIN_NAME.fullmatch(name):
+        return _most_match(r"\s*-?\d+([.,]\d*)?(?i:e\+?\d+)?\s*$", cells)
+    is_named = _NAME.search(words) or name.rpartition(".")[2] in ("T", "E")
+    return bool(is_named) and _most_match(r"\s*\d{8,}([.,]\d*)?\s*$", cells)
+
+
+def _most_match(pattern: str, cells: list[str]) -> bool:
+    return 2 * sum(map(bool, map(re.compile(pattern).match, cells))) > len(cells)
 
 
 def _mostly(truths: pl.Series) -> bool:
