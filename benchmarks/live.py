@@ -129,9 +129,9 @@ def latency(folder):
     def of_topic(name, command, header_lines):
         create(broker, name)
         sender = producer(broker, **{"linger.ms": 0, "socket.nagle.disable": True})
-        return delays(
-            command, lambda line: (sender.produce(name, line), sender.poll(0)), header_lines
-        )
+        found = delays(command, lambda line: sender.produce(name, line), header_lines)
+        sender.flush()
+        return found
 
     def learner(*words):
         return [*OURS, *words, "--target", "y", "--output", "-", "--state", folder / words[0]]

@@ -33,12 +33,14 @@ class Feed:
             BLOCKS_AHEAD
         )
         self._is_busy = False
-        self._closing = threading.Event()
+        self._closing, self._wanted = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._read, name="feed", daemon=True)
 
     def __iter__(self) -> Iterator[Records | None]:
         self._thread.start()
         while True:
+            if self._queue.empty():
+                self._wanted.set()
             try:
                 item = self._queue.get(timeout=TICK)
             except queue.Empty:
@@ -65,13 +67,22 @@ class Feed:
         try:
             with ThreadPoolExecutor(PARSERS, "parser") as pool:
                 for parse in self._parses():
-                    # For a few live records, another hand-over would only add delay.
-                    self._queue.put(pool.submit(parse) if self._is_busy else parse())
+                    self._hand_over(parse, pool)
                     if self._closing.is_set():
                         return
             self._queue.put(None)
         except BaseException as error:
             self._queue.put(error)
+
+    def _hand_over(self, parse: Parse, pool: ThreadPoolExecutor) -> None:
+        if self._is_busy:
+            self._queue.put(pool.submit(parse))
+            return
+        # Reading ahead of a trickle only queues it. Waiting lets the next block gather instead.
+        records = parse()
+        self._wanted.clear()
+        self._queue.put(records)
+        self._wanted.wait(0.005)
 
     def _parses(self) -> Iterator[Parse]:
         said, since = None, time.monotonic()

@@ -76,7 +76,12 @@ def predictions(
     numbers |= {"lower": prediction - margin, "upper": prediction + margin}
     numbers["z"] = np.where(np.isinf(z), np.nan, z)
     columns += [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    return pl.DataFrame([*columns, _FLAGS.gather(flags.astype(np.uint32))]), rows
+    named = (
+        _FLAGS.gather(flags.astype(np.uint32))
+        if flags.any()
+        else _FLAGS.new_from_index(0, len(flags))
+    )
+    return pl.DataFrame([*columns, named]), rows
 
 
 def rejects(records: Records, examples: Examples, rows: Array) -> pl.DataFrame:
@@ -187,8 +192,8 @@ class FileSink:
 
 def _as_text(rows: pl.DataFrame, terminal: bool) -> pl.DataFrame:
     """Keep a spreadsheet from running users' text as a formula, and a terminal from obeying it."""
-    for name, kind in rows.schema.items():
-        if kind == pl.String and name != "flag":
+    for name, kind in zip(rows.columns, rows.dtypes, strict=True):
+        if isinstance(kind, pl.String) and name != "flag":
             cells = rows[name].str.replace_all(r"\p{Cc}", "?") if terminal else rows[name]
             if (risky := cells.str.contains(r"^\s*[-=+@]")).any():
                 risky &= cells.cast(pl.Float64, strict=False).is_null()

@@ -50,7 +50,7 @@ def reweigh(model: Record, guesses: Lanes, prediction: float, error: float) -> N
     pull = guesses - prediction
     merit, unit = BLEND_RATE * pull * (error - BLEND_CAUTION * pull), model.blend_variance + TINY
     factor = (unit + larger(merit, 0.0)) / (unit + larger(0.0 - merit, 0.0))
-    store(model.trust, 0, load(model.trust, 0) * factor)
+    store(model.trust, 0, load(model.trust, 0) * larger(factor, TINY))
 
 
 @inline

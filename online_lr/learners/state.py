@@ -19,7 +19,7 @@ Record: TypeAlias = Any
 LANES = 8
 STAGED = 16
 """Records that the loop copies ahead."""
-LARGEST = 1e50
+LARGEST = 1e30
 """A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
 TINY = 1e-100
 MAX_FEATURES = 4096

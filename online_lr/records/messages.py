@@ -93,7 +93,7 @@ def quick(
 
     def column(name: str) -> pl.Series:
         top, *steps = map(str, dialect.paths[name])
-        cells = frame[top]
+        cells = frame.get_column(top)
         for step in steps:
             cells = cells.struct[step]
         return cells

@@ -38,7 +38,6 @@ class Parser:
         reasons, faults = np.zeros(block.count, np.uint8), None
         doubtful[:skip] = False
         if len(again := np.flatnonzero(doubtful)):
-            values = np.require(values, requirements="W")
             faults = self._read_carefully(block, data, again, values, texts, reasons)
         if block.fields:
             reasons[np.diff(block.bounds) == 1] = Reason.EMPTY_MESSAGE
@@ -66,9 +65,9 @@ class Parser:
             kinds = [pl.Float64] * width + [pl.String] * len(self._texts)
             read = [pl.Series(dtype=kind).clear(block.count) for kind in kinds]
             doubtful = np.ones(block.count, bool)
-        values = pl.DataFrame({str(n): cells for n, cells in enumerate(read[:width])}).to_numpy(
-            order="fortran"
-        )
+        values = np.empty((block.count, width), order="F")
+        for place, cells in enumerate(read[:width]):
+            values[:, place] = cells.to_numpy()
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
             doubtful |= ~(np.abs(values) <= LARGEST).all(axis=1)
 

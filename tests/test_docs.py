@@ -1,0 +1,79 @@
+"""Every example in the README and the docs runs, and the docs keep up with the options."""
+
+import re
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from online_lr.cli.commands import DEMO_FILE
+from online_lr.flow import Reason
+from online_lr.settings import Settings, spell
+from tests.support import ROOT, theta
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ADDRESS = "127.0.0.1:9092"
+
+
+@pytest.fixture
+def samples(cli):
+    """The files that the examples name. ETH's returns are 1.5 times BTC's."""
+    shutil.copy(DEMO_FILE, "rates.csv")
+    random = np.random.default_rng(0)
+    level, is_eth = np.cumsum(random.normal(0, 1e-4, 20_000)), random.random(20_000) < 0.5
+    columns = {"time": 1_700_000_000 + np.arange(20_000), "symbol": np.where(is_eth, "ETH", "BTC")}
+    price = np.where(is_eth, 3000 * np.exp(1.5 * level), 60_000 * np.exp(level))
+    pl.DataFrame(columns | {"price": price}).write_csv("ticks.csv")
+
+
+def run_examples(page, cli, request):
+    """Each command's result, in order."""
+    text, results = page.read_text("utf-8"), []
+    address = request.getfixturevalue("broker").address if ADDRESS in text else ADDRESS
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, {})
+        elif language == "yaml":
+            Path(code.splitlines()[0].lstrip("# ")).write_text(code)
+        elif language == "sh":
+            for command in re.findall(r"^online-lr (.*?)(?: +#.*)?$", code, re.MULTILINE):
+                results.append(cli(command.replace(ADDRESS, address)))
+    return results
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.stem != "features"], ids=lambda p: p.name)
+def test_the_examples_run(page, cli, samples, request):
+    commands = re.findall(r"^online-lr ", page.read_text("utf-8"), re.MULTILINE)
+    assert len(run_examples(page, cli, request)) == len(commands)
+
+
+def test_the_recipes_do_what_they_say(cli, samples, request):
+    hedge, forecast, compared, _, joined = run_examples(ROOT / "docs/features.md", cli, request)
+    assert 0.3 < hedge["models"][0]["coefficients"]["SEK"] < 1.5
+    assert pl.read_csv("spread.csv")["z"][500:].std() == pytest.approx(1, abs=0.3)
+    assert [model["key"] for model in forecast["models"]] == ["BTC", "ETH"]
+    assert 0 < forecast["waiting"] <= 310 and len(pl.read_csv("forecasts.csv")) == 20_000
+    assert compared["verdicts"][0]["winner"] != "online"
+    assert theta(joined)[1] == pytest.approx(1.5, rel=0.1)
+
+
+def test_every_option_and_reason_is_documented():
+    options = (ROOT / "docs/commands.md").read_text("utf-8")
+    for option in fields(Settings):
+        assert f"`{spell(('no_' if option.default is True else '') + option.name)}" in options
+    reasons = (ROOT / "docs/input.md").read_text("utf-8")
+    for reason in set(Reason) - {Reason.NONE, Reason.NOT_A_RECORD}:
+        assert f"`{reason.text}`" in reasons
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
