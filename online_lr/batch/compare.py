@@ -45,6 +45,8 @@ class Comparison:
         self._charts, self._tickets, self._scored, self._steps = charts, 0, 0, 0
         self._next_look = 1
         self._seconds = Counter[str]()
+        self._online.run(np.zeros(0, STEP), np.zeros((0, width)))  # Kernels load off the clock.
+        self.fitter.moments.add(np.zeros(0, STEP), np.zeros((width, 0)))
         self._river = None
         if river:
             from online_lr.batch.challenger import Challenger
@@ -57,8 +59,6 @@ class Comparison:
             learner.reserve(keys, tickets)
         if self._charts:
             self.traces += [Trace(key) for key in range(len(self.traces), min(keys, CHARTED_KEYS))]
-        for bank in (self._online, self._walk):  # Load the kernel off the clock.
-            bank.run(np.zeros(0, STEP), np.zeros((0, bank.width)))
 
     def run(self, steps: Array, x: Floats) -> None:
         rival = steps.copy()

@@ -32,7 +32,7 @@ def convert(fit: Bank, recipe: Recipe) -> Bank:
         models["blend_variance"] = models["variance"]
         variances = columns["spread"] / np.maximum(models["weight"], 1)[:, None]
         members["scale"] = variances[:, :, None]
-        columns["moves"][:] = 1  # The fit's scales are only a first guess at each member's own.
+        columns["moves"][:] = 4  # The fit's scales are only a first guess at each member's own.
         if bank.matrices.size:
             r = triangle(fit.matrices[:keys, 0])
             products = (r[:, :, :d] * columns["pivot"][:, :d, None]).transpose(0, 2, 1) @ r

@@ -21,6 +21,8 @@ LEVELS, CHANGES = 0, 5
 """The least-squares members."""
 CHANGES_DECAY = 0.998
 SCALE_GAIN = 0.002
+FIRST_MOVES = 4
+"""A scale from fewer moves may be tiny by chance, and a step on it would give an absurd slope."""
 BLEND_RATE = 0.125
 BLEND_CAUTION = 0.25
 
@@ -107,7 +109,7 @@ def learn(
                 gain = 1.0 / columns[MOVES, j]
             scale += gain * (offset * offset - scale)
             store(member.scale, 0, scale)
-        direction = offset / (scale + TINY)
+        direction = offset / (scale + TINY) * (columns[MOVES, j] >= FIRST_MOVES)
         store(directions[j], 0, direction)
         length += offset * direction
 

@@ -176,6 +176,13 @@ def test_sgd_converges_to_least_squares_on_a_steady_stream(seed):
     assert (np.abs(theta(learned(x, y)[0]) - expected) < 3 * errors).all()
 
 
+@pytest.mark.parametrize("width", [2, 30, 100])
+@pytest.mark.parametrize("seed", range(4))
+def test_sgd_starts_without_wild_predictions(width, seed):
+    x, y = steady(200, width, seed)
+    assert rmse((y - learned(x, y)[1])[1:]) < 1.2 * y.std()
+
+
 def test_sgd_learns_more_features_than_it_solves_for():
     x, y = steady(30_000, 80)
     assert rmse((y - learned(x, y)[1])[-5000:]) < 1.05
