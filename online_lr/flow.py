@@ -50,7 +50,7 @@ def is_bad(reasons: Array) -> Array:
 
 def fold(name: str) -> str:
     """A column's name without its case and spacing."""
-    return " ".join(name.split()).casefold()
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 class Columns(msgspec.Struct, frozen=True):

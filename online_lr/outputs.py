@@ -28,6 +28,9 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 class Sink(Protocol):
+    is_new: bool
+    """Whether it begins with this run, and a resume would have to cut it back."""
+
     def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
         """Add rows, which come from these lines of the records' block."""
 
@@ -126,6 +129,7 @@ class FileSink:
         self._stale = not self._is_stream and not saved
         if saved and not self._is_stream:
             self._cut_back(self._descriptor, saved)
+        self.is_new = not self._is_stream and (not saved or saved.length != self._length)
 
     def _cut_back(self, descriptor: int, saved: Written) -> None:
         if digest(witnesses(descriptor, saved.length)[1]) == saved.edge:

@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -19,6 +18,7 @@ from online_lr.outputs import FileSink, Sink
 from online_lr.pipeline import Learner, Pipeline
 from online_lr.records.reader import Chooser, Reader
 from online_lr.result import Result
+from online_lr.saver import Saver
 from online_lr.settings import Settings
 from online_lr.snapshot import Snapshot
 from online_lr.sources import Input, resume_source
@@ -33,9 +33,7 @@ class Session(ExitStack):
 
     pipeline: Pipeline
     feed: Feed
-    overlaps = True
-    """Whether learning goes on while a checkpoint is written."""
-    _overwrites = False
+    saver: Saver | None = None
 
     def __init__(
         self, source: Input, settings: Settings, stop: threading.Event | None = None
@@ -64,8 +62,10 @@ class Session(ExitStack):
             )
         self.settings = settings
         save = (lambda snapshot: folder.write(snapshot.checkpoint())) if folder else None
-        self._overwrites = bool(folder and folder.numbers())
-        self.open(saved, partial(resume.bank, settings, saved), save=save)
+        is_new = self.open(saved, partial(resume.bank, settings, saved), save=save)
+        # A replay into an empty folder can simply be started again.
+        if is_new and folder and (self.feed.source.live or folder.numbers()):
+            self.save()
         del saved, found  # A checkpoint's bytes are as large as the models.
         self.run()
         return self.result()
@@ -76,7 +76,9 @@ class Session(ExitStack):
         new_learner: Callable[[Columns], Learner],
         choose: Chooser | None = None,
         save: Callable[[Snapshot], object] | None = None,
-    ) -> None:
+        transaction_seconds: float | None = None,
+    ) -> bool:
+        """Return whether a source or an output begins here, which a restart could not work out."""
         settings, position = self.settings, saved.state.position
         may_move = (
             settings.new_source or saved.state.origin == "refit" or not saved.state.counts.records
@@ -90,23 +92,25 @@ class Session(ExitStack):
         self.feed = Feed(source, reader)
         self.callback(self.feed.close)
 
-        def commit(snapshot: Snapshot) -> None:
-            assert save
-            save(snapshot)
-            if snapshot.state.position:
-                source.saved(snapshot.state.position)
+        self._sinks = self._open_sinks(saved)
+        if save:
+            self.saver = Saver(
+                partial(self._commit, save), settings.checkpoint_every, transaction_seconds
+            )
+        self.pipeline = Pipeline(settings, saved, new_learner, self._sinks, self.saver)
+        return not resumed or any(sink.is_new for sink in self._sinks.values())
 
-        sinks = self._open_sinks(saved)
-        self.pipeline = Pipeline(
-            settings, saved, new_learner, sinks, save and commit, self.overlaps
-        )
-        # Whatever a restart could not work out again is saved before the first record.
-        if save and (source.live or self._overwrites):
-            written = {role: sink.written() for role, sink in sinks.items()}
-            if not resumed or any(
-                w and w != saved.state.outputs.get(r) for r, w in written.items()
-            ):
-                self.pipeline.checkpoint()
+    def _commit(self, save: Callable[[Snapshot], object], snapshot: Snapshot) -> None:
+        # A checkpoint must never claim rows that a crash could still take from the outputs.
+        for sink in self._sinks.values():
+            sink.sync()
+        save(snapshot)
+        if snapshot.state.position:
+            self.feed.source.saved(snapshot.state.position)
+
+    def save(self) -> None:
+        if self.saver:
+            self.saver.save(self.pipeline.snapshot)
 
     def _open_sinks(self, saved: Snapshot) -> dict[str, Sink]:
         settings, sinks = self.settings, dict[str, Sink]()
@@ -138,7 +142,8 @@ class Session(ExitStack):
         elif must_learn:
             features = self.pipeline.features
             self.pipeline.tally.conclude(features.unseen_symbols() if features else [])
-        self.pipeline.finish_outputs()
+        for sink in self._sinks.values():
+            sink.finish()
 
     def _go_on(self) -> bool:
         self.watch()
@@ -150,15 +155,14 @@ class Session(ExitStack):
     def status(self, most: int) -> Result:
         """The result so far, with the `most` busiest models, and the run's health."""
         pipeline, source, total = self.pipeline, self.feed.source, self.source.size()
-        saves = self.settings.state or self.settings.group
         return pipeline.result(most) | {
             "source": f"{self.source.kind} {self.source}",
             "keys": len(pipeline.keys),
             "lag": source.backlog(),
             "up": source.answers,
             "progress": min(source.bytes_read / total, 1) if total else None,
-            "unsaved": pipeline.unsaved,
-            "checkpoint_age": time.monotonic() - pipeline.saved_at if saves else None,
+            "unsaved": self.saver.unsaved if self.saver else 0,
+            "checkpoint_age": self.saver.age if self.saver else None,
         }
 
 

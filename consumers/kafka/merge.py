@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consumers.kafka.batches import Array, Fetched, lines
+from consumers.kafka.batches import MESSAGE, Array, Fetched, lines
 from consumers.source import Block, Position
 
 KEY, TIMESTAMP = "@key", "@timestamp"
@@ -64,9 +64,6 @@ class Merge:
     def held(self, partition: int) -> int:
         return sum(len(piece.fetched.buffer) for piece in self._pieces.get(partition, ()))
 
-    def __bool__(self) -> bool:
-        return any(self._pieces.values())
-
     def take(self, behind: Collection[int]) -> MessageBlock | None:
         """All that is safe to pass on, given the partitions that have more to fetch."""
         latest = [
@@ -96,7 +93,10 @@ class Merge:
                 moved[str(partition)] = pieces.popleft().fetched.offset
         before = self.position
         self.begin(moved)
-        return MessageBlock(*_interleave(taken), before, self.position) if taken else None
+        if self.position == before:
+            return None
+        # With no messages, it moves the position past the markers of transactions.
+        return MessageBlock(*_interleave(taken), before, self.position)
 
     def begin(self, offsets: Mapping[str, int]) -> None:
         self.position = self.position | {"offsets": self.position["offsets"] | offsets}
@@ -104,6 +104,8 @@ class Merge:
 
 def _interleave(taken: list[tuple[int, _Piece]]) -> tuple[Array, Array, Array]:
     """One buffer, its messages in order, and their partitions."""
+    if not taken:
+        return np.zeros(0, np.uint8), np.zeros(0, MESSAGE), np.zeros(0, int)
     partitions = np.repeat(
         [partition for partition, _ in taken], [len(piece.order) for _, piece in taken]
     )

@@ -1,5 +1,7 @@
 """Number the symbols in the order of their first appearance."""
 
+import logging
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,6 +10,8 @@ import polars as pl
 from online_lr.errors import Mistake, shorten
 from online_lr.learners.state import Array
 
+log = logging.getLogger(__name__)
+
 MAX_KEY_LENGTH = 1000
 
 
@@ -15,6 +19,8 @@ class Keys:
     def __init__(self, names: Iterable[str], most: int) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._most = most
+        self._alike = {_outline(name): name for name in self._numbers}
+        self._twins = 0
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -47,5 +53,16 @@ class Keys:
                         f"Key {shorten(key, 40)!r} is over {MAX_KEY_LENGTH:,} characters."
                     )
                 self._numbers[key] = len(self)
+                self._look_for_twin(key)
             numbers[new] = self.find(keys.gather(new))
         return numbers
+
+    def _look_for_twin(self, key: str) -> None:
+        """Some exchanges tell symbols apart by case, so keys are exact. But a slip is likelier."""
+        if (twin := self._alike.setdefault(_outline(key), key)) != key and self._twins < 5:
+            self._twins += 1
+            log.warning("The keys %r and %r look alike, but each has its own model.", twin, key)
+
+
+def _outline(key: str) -> str:
+    return unicodedata.normalize("NFKC", key).casefold().rstrip(".\0")

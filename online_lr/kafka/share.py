@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 
 
 class Share(Session):
-    overlaps = False  # Predictions sent during a commit would fall on either side of it.
-
     def __init__(
         self,
         source: Input,
@@ -57,13 +55,15 @@ class Share(Session):
                 self._store = self.enter_context(closing(store))
                 found = store.newest()
                 saved = Snapshot.of(found) if found else resume.blank(self.settings)
-                self.open(saved, partial(resume.bank, self.settings, saved), save=self._save)
+                new_bank = partial(resume.bank, self.settings, saved)
+                if self.open(saved, new_bank, None, self._save, TRANSACTION_SECONDS / 3):
+                    self.save()
                 log.info(
                     "Learning partition %d, after %s records.",
                     self.partition,
                     f"{saved.state.counts.records:,}",
                 )
-                del found, saved
+                del found, saved, new_bank
                 self.pipeline.run(self.feed, self._go_on)
                 if self.feed.ended or self.stop.is_set():
                     self.final = self.pipeline.snapshot()
@@ -81,8 +81,5 @@ class Share(Session):
         self._store.write(snapshot.checkpoint())
 
     def _look(self) -> None:
-        now = time.monotonic()
-        if self.pipeline.unsaved and now - self.pipeline.saved_at > TRANSACTION_SECONDS / 3:
-            self.pipeline.checkpoint()
-        if now - self._looked_at >= 1:
+        if (now := time.monotonic()) - self._looked_at >= 1:
             self._looked_at, self.latest = now, self.status(20)

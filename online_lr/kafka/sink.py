@@ -76,6 +76,8 @@ class Sender:
 class TopicSink:
     """Predictions as JSON messages, keyed by symbol and tagged with where their record was."""
 
+    is_new = False
+
     def __init__(self, sender: Sender, topic: str) -> None:
         self._sender, self._topic = sender, topic
 

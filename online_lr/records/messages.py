@@ -141,7 +141,7 @@ def careful(
 
 def _decode(line: str) -> Any:
     """A message, or the `Reason` why the line is none."""
-    if not (line := line.lstrip("\ufeff").strip()):
+    if not (line := line.lstrip("\ufeff").strip().removesuffix(",")):
         return Reason.NOT_A_RECORD
     try:
         try:

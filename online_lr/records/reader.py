@@ -47,6 +47,8 @@ class Reader:
             if not block.sample:
                 yield self._parse(block, 0)
             return
+        if not block.count:
+            return
         self._held.append(block)
         lines, size = sum(b.count for b in self._held), sum(len(b.data) for b in self._held)
         enough = lines >= HEAD_LINES or size > HEAD_BYTES

@@ -35,6 +35,12 @@ def test_each_symbol_learns_as_it_would_alone(cli, recipe):
         assert cli(f"replay one.csv {recipe}")["models"] == [model]
 
 
+def test_symbols_that_differ_only_in_case_are_pointed_out(cli):
+    ticks(50, ["btc", "BTC"]).write_csv("feed.csv")
+    assert len(cli(f"replay feed.csv {RECIPES[0]}")["models"]) == 2
+    assert "look alike" in cli.messages
+
+
 def test_thousands_of_symbols_learn_as_each_would_alone(cli):
     feed = ticks(40_000, [f"S{number}" for number in range(700)])
     feed.write_csv("all.csv")

@@ -176,6 +176,24 @@ def test_offsets_lost_to_retention_stop_the_run(cli, topic):
     assert cli(f"kafka {topic.words} {DRAIN} --new-source")["records"] == 48
 
 
+def test_a_transactions_marker_that_left_retention_is_no_lost_record(cli, topic):
+    producer = topic.create().producer(transactional_id=topic.name)
+    topic.send(frame(30))
+    cli(f"kafka {topic.words} {DRAIN}")
+    producer.init_transactions()
+    producer.begin_transaction()
+    topic.send(frame(5), producer=producer)
+    producer.abort_transaction()
+    until(
+        lambda: (
+            cli(f"kafka {topic.words} {DRAIN}")
+            and cli("inspect s")["position"]["offsets"] == {"0": 36}
+        )
+    )
+    topic.admin.delete_records({TopicPartition(topic.name, 0): 36})
+    assert cli(f"kafka {topic.words} {DRAIN}")["records"] == 30
+
+
 def test_a_recreated_topic_stops_a_running_learner_and_a_resumed_one(cli, spawn, topic):
     topic.create().send(frame(30))
     process = spawn(f"kafka {topic.words} --target y --state s --checkpoint-every 10")
