@@ -5,10 +5,11 @@ import select
 import stat
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
 from typing import IO, TypeAlias
 
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of, whole_lines
-from consumers.source import BLOCK_BYTES, Block, OtherSource, Position, Source
+from consumers.source import BLOCK_BYTES, Block, OtherSource, Position, Source, WrongSource
 
 Opener: TypeAlias = Callable[[Cursor, Mark | None], Iterator[FileBlock]]
 """Gives the blocks of the file that a cursor names, from a saved mark on."""
@@ -61,7 +62,14 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
         cursor = cursor.past(b"", saved.line)
         if (cursor.offset, cursor.crc) != (saved.offset, saved.crc):
             raise changed(cursor, saved)
-    for chunk in chunks:
+        rest = rest or next(chunks, b"")
+        if rest and cursor.edge[-1:] not in (b"", b"\n", b"\r") and rest[:1] not in b"\r\n":
+            raise WrongSource(
+                f"{cursor.path}, line {saved.line} was unfinished when it was learned. "
+                "Roll back, or start again with --fresh. "
+                "For a file that is being written, use `tail`."
+            )
+    for chunk in chain([b""], chunks):
         rest += chunk
         if size := whole_lines(rest, cursor):
             block = FileBlock(cursor, rest[:size])

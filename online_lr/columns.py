@@ -1,11 +1,15 @@
 """Settle which columns a run reads, from its settings and a survey of the feed's head."""
 
+import logging
+
 from online_lr.errors import Mistake, listed
 from online_lr.features.expressions import names_in, parse
 from online_lr.flow import Columns
 from online_lr.records.dialect import Undecided
 from online_lr.records.survey import Survey, conditions
 from online_lr.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
@@ -46,6 +50,8 @@ def _others(settings: Settings, survey: Survey, taken: list[str], final: bool) -
             f"No other column holds numbers, of: {listed(survey.names.all)}. Name the features, "
             f"or predict the target from its past with --features 'lag({settings.target},1)'."
         )
+    if survey.empty:
+        log.info("These columns start empty, and are not features: %s.", listed(survey.empty))
     return others or [settings.target]
 
 

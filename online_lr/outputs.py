@@ -67,7 +67,7 @@ def predictions(
 
     columns = []
     everything = len(rows) == len(records)
-    if settings.bar:
+    if settings.join:  # A row may come out with a later message than its own.
         ends = pl.Series("time", steps["time"]).cast(pl.Datetime("us"))
         columns.append(ends.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))
     elif records.stamps is not None:

@@ -3,7 +3,8 @@
 import math
 import os
 import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from operator import itemgetter
@@ -23,6 +24,8 @@ from online_lr.snapshot import Counts, Snapshot, State, recipe, saved_settings
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
+SUSPECT = 20
+"""So many records with a missing value get a warning, if they are the majority."""
 ABSENCES = 10
 """A feature that is absent from more records in a row is held at its last value."""
 
@@ -104,6 +107,7 @@ class OnlineRegressor(Regressor):
         try:
             self._put(*self._values(x))
         except (KeyError, struct.error, OverflowError):
+            self._check_names(x)
             self._x[0] = [frames.number(x.get(name)) for name in self._names]
         return self._predict()
 
@@ -147,6 +151,7 @@ class OnlineRegressor(Regressor):
     def predict_many(self, X: Any) -> Any:
         """Predictions that change nothing: an array for an array, a series for a frame."""
         names, x = self._named(X)
+        self._check_names(names)
         predictions = np.empty(len(x))
         self._run(self._arrange(names, x, learning=False), None, predictions)
         if not hasattr(X, "columns"):
@@ -161,9 +166,20 @@ class OnlineRegressor(Regressor):
 
     def _named(self, table: Any) -> tuple[list[Hashable], Floats]:
         names, x = frames.features(table)
-        if names is None and self._names and x.shape[1] != self._width:
+        is_numbered = self._names == list(range(self._width))
+        if names is not None and not (
+            is_numbered and x.shape[1] == self._width and set(names).isdisjoint(self._names)
+        ):
+            return names, x
+        if self._names and x.shape[1] != self._width:
             raise ValueError(f"X has {x.shape[1]} columns, and the model {self._width} features")
-        return (self._names or list(range(x.shape[1])) if names is None else names), x
+        return self._names or list(range(x.shape[1])), x
+
+    def _check_names(self, given: Collection[Hashable]) -> None:
+        if given and self._names and not any(name in given for name in self._names):
+            warnings.warn(
+                f"None of the model's features is given: {listed(self._names)}", stacklevel=3
+            )
 
     def _run(self, x: Floats, y: Floats | None, predictions: Floats) -> None:
         buffer = np.zeros(min(len(x), CHUNK), STEP)
@@ -211,6 +227,13 @@ class OnlineRegressor(Regressor):
         flags = steps["flag"][: diverged[0] if len(diverged) else None]
         unusable = np.flatnonzero(flags == Flag.UNUSABLE)
         missing = (np.isnan(x[unusable]).any(axis=1) | np.isnan(steps["y"][unusable])).sum()
+        before = self._skipped.skipped.get(Reason.MISSING_VALUE.text, 0)
+        if before < SUSPECT <= before + missing and self.learned < before + missing:
+            lacking = [self._names[j] for j in np.flatnonzero(np.isnan(x[unusable]).any(axis=0))]
+            message = (
+                f"Most records teach nothing, for want of a number in: {listed(lacking or ['y'])}"
+            )
+            warnings.warn(message, stacklevel=3)
         self._skipped.skip(Reason.MISSING_VALUE.text, missing)
         self._skipped.skip(Reason.INFINITE_VALUE.text, len(unusable) - missing)
         self._skipped.add_flags(flags)

@@ -136,5 +136,6 @@ def recipe(settings: Settings, columns: Columns) -> Recipe:
         settings.intercept,
         settings.guard,
         settings.coverage,
+        forecasts=bool(settings.horizon),
         echoes=min(len(lags), 20) + bool(settings.horizon),
     )

@@ -21,7 +21,7 @@ _ADVICE = {
     Reason.AMBIGUOUS_NUMBER: "Give --decimal point or --decimal comma.",
     Reason.BROKEN_LINE: "A record is one line, with as many fields as the header.",
     Reason.BAD_TIME: "Check --time and --dates.",
-    Reason.LATE: "Times must not run backwards. If symbols take turns, give --key.",
+    Reason.LATE: "Sort the records by time. If each symbol has its own order, give --key.",
     Reason.STALE_PRICE: "Raise --max-age, or sample into --bar periods.",
     Reason.FILTERED_OUT: "Check the values in --where, or the symbols of --join.",
     Reason.WARMING_UP: "The lags need more records than there are.",
@@ -100,9 +100,10 @@ class Tally:
         elif counts.waiting > sum(counts.skipped.values()):
             cause = "The feed is shorter than the horizon."
         elif counts.skipped:
-            telling = {text: n for text, n in counts.skipped.items() if text != Reason.JOINED.text}
-            text = max(telling or counts.skipped, key=counts.skipped.__getitem__)
-            reason = Reason[text.upper().replace(" ", "_")]
+            by_text = {reason.text: reason for reason in Reason}
+            bad = [t for t in counts.skipped if is_bad(np.array(by_text.get(t, Reason.NONE)))]
+            text = max(bad or counts.skipped, key=counts.skipped.__getitem__)
+            reason = by_text.get(text, Reason.NONE)
             cause = f"{counts.skipped[text]:,} were skipped as {text!r}. {self._explain(reason)}"
         else:
             raise Mistake("There are no records to learn from.")

@@ -79,6 +79,20 @@ def test_saving_and_loading_at_every_point_changes_no_bit(options, tmp_path):
     assert model._get_params() == whole._get_params()
 
 
+def test_input_that_teaches_nothing_or_names_nothing_gets_a_warning():
+    table, model = frame(50).with_columns(symbol=pl.lit("AAPL")), OnlineRegressor()
+    with pytest.warns(match="for want of a number in: symbol"):
+        model.learn_many(table.drop("y"), table["y"])
+    with pytest.warns(match="None of the model's features"):
+        model.predict_one({"A": 1.0})
+
+
+def test_a_model_of_an_array_takes_a_frame_in_order():
+    table, model = frame(50).drop("y"), OnlineRegressor()
+    model.learn_many(*steady(50))
+    assert model.predict_many(table).to_list() == model.predict_many(table.to_numpy()).tolist()
+
+
 def test_a_copy_learns_apart_from_its_original():
     model = OnlineRegressor()
     model.learn_one({("a", 1): 1.0}, 2.0)

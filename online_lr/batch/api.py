@@ -34,6 +34,8 @@ def refit(data: Any, y: Any = None, **options: Any) -> Result:
         if other := set(options) - _FOR_ARRAYS:
             raise TypeError(f"{other.pop()} is an option for files, not for arrays")
         return _of_arrays(data, y, chosen)
+    if hasattr(data, "shape"):
+        raise TypeError("give the features and the targets apart: refit(X, y)")
     paths = [data] if isinstance(data, str | os.PathLike) else data
     with Session(Input("replay", tuple(map(str, paths))), chosen) as session:
         return command.refit(session)

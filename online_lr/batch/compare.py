@@ -1,5 +1,6 @@
 """`compare`: the online model beside its offline rivals, on the same records."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from online_lr.batch.fitter import Fitter
 from online_lr.batch.scoring import Errors, has_label, linear
 from online_lr.batch.trace import Trace
 from online_lr.errors import Mistake
+from online_lr.features.expressions import change_over, parse
 from online_lr.flow import Columns
 from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.state import STEP, Array, Estimates, Flag, Floats
@@ -40,6 +42,8 @@ class Comparison:
         # Unguarded rls is least squares on the past, refitted at every record.
         self._online, self._walk = Bank(online, width), Bank(offline, width)
         self.fitter = Fitter(offline, width, how)
+        self.of_changes = False
+        """Whether the target is a return or a difference, for which no change means 0."""
         self.warm_up = 2 * (width + 1)
         self.traces: list[Trace] = []
         self._charts, self._tickets, self._scored, self._steps = charts, 0, 0, 0
@@ -71,6 +75,8 @@ class Comparison:
             )
             with self._timing(ONLINE):
                 self._online.run(steps[start:end], x[start:end])
+            # What the guard holds back is kept from the rivals too, or one tick would decide.
+            rival["y"][start:end][steps["flag"][start:end] > Flag.JUMP] = np.nan
             with self._timing(WALK_FORWARD):
                 self._walk.run(rival[start:end], x[start:end])
             self._steps, start = self._steps + end - start, end
@@ -79,14 +85,14 @@ class Comparison:
                 for trace in self.traces:
                     trace.look(self._online, self._walk)
 
-        labelled = has_label(steps)
-        scored = labelled & (steps["flag"] <= Flag.JUMP) & (steps["experience"] >= self.warm_up)
+        labelled = has_label(rival)
+        scored = labelled & (steps["experience"] >= self.warm_up)
         self._scored += int(scored.sum())
         extra = {ONLINE: steps["prediction"], WALK_FORWARD: rival["prediction"]}
-        extra[NO_CHANGE] = np.where(scored, steps["baseline"], np.nan)
+        extra[NO_CHANGE] = np.where(scored, 0.0 if self.of_changes else steps["baseline"], np.nan)
         if self._river:
             with self._timing(RIVER):
-                extra[RIVER] = self._river(steps, x, self._tickets)
+                extra[RIVER] = self._river(rival, x, self._tickets)
         with self._timing(HINDSIGHT):
             self.fitter.gather(steps, x, labelled, extra)
 
@@ -146,6 +152,7 @@ class Comparison:
                 verdict.judge(pooled(s), pooled(counts), rival) for rival, s in differences.items()
             ]
 
+        result["no_change"] = "zero" if self.of_changes else "last target"
         result["scored"], result["verdicts"] = self._scored, verdicts(slice(None))
         result["contenders"] = {
             name: _figures(*errors[name].overall()) | {"seconds": self._seconds.get(name)}
@@ -180,6 +187,9 @@ def compare(session: Session, river: bool, charts: bool) -> tuple[Result, Compar
     def new_comparison(columns: Columns) -> Comparison:
         how = Fitting(ridge=settings.ridge)
         made = Comparison(recipe(settings, columns), len(columns.features), how, river, charts)
+        lag = change_over(parse(columns.target, None if settings.join else columns.inputs))
+        ahead = settings.horizon.records or math.inf if settings.horizon else 1
+        made.of_changes = 0 < lag <= ahead  # A longer change is partly known already.
         session.callback(made.fitter.spool.close)
         return made
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from online_lr.features.derived import Window
+from online_lr.features.derived import Lag
 from online_lr.learners.state import LARGEST, Action, Array, Floats, grown
 
 
@@ -33,7 +33,7 @@ class NoChange:
     """The last target that was known when each prediction was made."""
 
     def __init__(self) -> None:
-        self._previous, self._issued, self._ahead = Window("lag", 1), AsIssued(), False
+        self._previous, self._issued, self._ahead = Lag(1), AsIssued(), False
 
     def reserve(self, keys: int, tickets: int) -> None:
         self._previous.reserve(keys)

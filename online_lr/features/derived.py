@@ -14,32 +14,49 @@ _ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, 
 _ARITHMETIC |= {"sqrt": np.sqrt, "abs": np.abs}
 
 
-class Window:
-    """The memory of one `lag` or `ema`. An unusable value leaves it as it was."""
+EMA = np.dtype([(name, "f8") for name in ("mean", "last", "low", "high", "typical_move", "held")])
+ABSURD_MOVE = 100.0
 
-    def __init__(self, function: str, n: int) -> None:
-        self._kernel, self._n = (_lag if function == "lag" else _ema), n
-        self.seen = np.zeros(0, np.int64)
-        self.values = np.zeros((0, n if function == "lag" else 1))
+
+class Lag:
+    """The value n usable values ago."""
+
+    values: Array
+
+    def __init__(self, n: int) -> None:
+        self.seen, self.values = np.zeros(0, np.int64), np.zeros((0, n))
 
     def reserve(self, keys: int) -> None:
         self.seen, self.values = grown(self.seen, keys), grown(self.values, keys)
 
     def __call__(self, x: Floats, keys: Array) -> Floats:
         result = np.empty(len(keys))
-        self._kernel(_dense(x), keys, self._n, self.seen, self.values, result)
+        _lag(_dense(x), keys, self.seen, self.values, result)
+        return result
+
+
+class Ema(Lag):
+    """A moving mean. If guarded, it shows a lone absurd tick once and does not keep it."""
+
+    def __init__(self, n: int, guard: bool) -> None:
+        self.seen, self.values = np.zeros(0, np.int64), np.zeros(0, EMA)
+        self._gain, self._guard = 2 / (n + 1), guard
+
+    def __call__(self, x: Floats, keys: Array) -> Floats:
+        result = np.empty(len(keys))
+        _ema(_dense(x), keys, self._gain, self._guard, self.seen, self.values, result)
         return result
 
 
 class Derived:
     def __init__(
-        self, inputs: Sequence[str], features: list[Expression], target: Expression
+        self, inputs: Sequence[str], features: list[Expression], target: Expression, guard: bool
     ) -> None:
         self._inputs, self._features, self._target = list(inputs), features, target
         self._parts = list(walk(*features, target))
         self.computes = features != self._inputs[: len(features)]
         self.windows = {
-            part: Window(part.function, part.n)
+            part: Lag(part.n) if part.function == "lag" else Ema(part.n, guard)
             for part in self._parts
             if isinstance(part, Call) and part.n
         }
@@ -80,7 +97,8 @@ def _dense(x: Floats) -> Floats:
 
 
 @kernel
-def _lag(x: Floats, keys: Array, n: int, seen: Array, rings: Floats, result: Floats) -> None:
+def _lag(x: Floats, keys: Array, seen: Array, rings: Floats, result: Floats) -> None:
+    n = rings.shape[1]
     for i in range(len(x)):
         key = keys[i]
         oldest = seen[key] % n
@@ -91,14 +109,28 @@ def _lag(x: Floats, keys: Array, n: int, seen: Array, rings: Floats, result: Flo
 
 
 @kernel
-def _ema(x: Floats, keys: Array, n: int, seen: Array, means: Floats, result: Floats) -> None:
+def _ema(
+    x: Floats, keys: Array, gain: float, guard: bool, seen: Array, states: Array, result: Floats
+) -> None:
     for i in range(len(x)):
-        key = keys[i]
-        result[i] = math.nan
-        if abs(x[i]) <= LARGEST:
-            means[key, 0] += (2.0 / (n + 1) if seen[key] else 1.0) * (x[i] - means[key, 0])
-            seen[key] += 1
-            result[i] = means[key, 0]
+        state, count, value = states[keys[i]], seen[keys[i]], x[i]
+        if not abs(value) <= LARGEST:
+            result[i] = math.nan
+            continue
+        if count == 0:
+            state.mean = state.last = state.low = state.high = value
+        result[i], move = state.mean + gain * (value - state.mean), abs(value - state.last)
+        is_new = count >= 20 and not state.low <= value <= state.high
+        if guard and is_new and 0.0 < ABSURD_MOVE * state.typical_move < move and state.held < 2:
+            state.held += 1
+            continue
+        state.mean, state.last, state.held = result[i], value, 0.0
+        state.low, state.high = min(state.low, value), max(state.high, value)
+        if move > 0.0:
+            state.typical_move += (
+                max(0.01, 1.0 / count) * (move - state.typical_move) if state.typical_move else move
+            )
+        seen[keys[i]] += 1
 
 
 # numpy's own log and power can round differently from one array layout to another.

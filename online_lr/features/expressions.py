@@ -128,3 +128,17 @@ def walk(*expressions: Expression, into_lags: bool = True) -> Iterator[Expressio
 
 def names_in(*expressions: Expression, into_lags: bool = True) -> list[str]:
     return [part for part in walk(*expressions, into_lags=into_lags) if isinstance(part, str)]
+
+
+def change_over(expression: Expression) -> int:
+    """For a `diff` or a `ret`, scaled or not, over how many records it is. Otherwise 0."""
+    match expression:
+        case Call("-", (x, Call("lag", (before,), n))) if x == before:
+            return n
+        case Call("-", (Call("/", (x, Call("lag", (before,), n))), 1.0)) if x == before:
+            return n
+        case Call("log", (Call("/", (x, Call("lag", (before,), n))),)) if x == before:
+            return n
+        case Call("*" | "/", (change, float())) | Call("*", (float(), change)):
+            return change_over(change)
+    return 0

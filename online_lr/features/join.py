@@ -7,12 +7,13 @@ from online_lr.flow import Reason
 from online_lr.learners.state import Array, Floats
 
 QUOTE = np.dtype([("price", "f8"), ("time", "i8"), ("seen", "?"), ("target", "?")], align=True)
-BAR = np.dtype([("end", "i8"), ("ticked", "?")], align=True)
+PENDING = np.dtype([("time", "i8"), ("due", "?"), ("tied", "?")], align=True)
+"""The row that is not out yet. `tied` says that symbols have lately shared the target's time."""
 
 
 class Join:
     def __init__(self, is_target: list[bool], max_age: int, bar: int) -> None:
-        self.quotes, self.open_bar = np.zeros(len(is_target), QUOTE), np.zeros(1, BAR)
+        self.quotes, self.pending = np.zeros(len(is_target), QUOTE), np.zeros(1, PENDING)
         self.quotes["target"] = is_target
         self._max_age, self._bar = max_age, bar
 
@@ -20,7 +21,7 @@ class Join:
         """For each message a row, the row's time, and the `Reason` if it yields none."""
         rows, row_times = np.empty((len(times), len(self.quotes))), times.copy()
         reasons = np.full(len(times), Reason.JOINED, np.uint8)
-        state = self.quotes, self.open_bar, self._max_age, self._bar
+        state = self.quotes, self.pending, self._max_age, self._bar
         _join(*state, symbols, prices.copy(), row_times, rows, reasons)
         return rows, row_times, reasons
 
@@ -28,7 +29,7 @@ class Join:
 @kernel
 def _join(
     quotes: Array,
-    open_bar: Array,
+    pending: Array,
     max_age: int,
     bar: int,
     symbols: Array,
@@ -37,21 +38,47 @@ def _join(
     rows: Floats,
     reasons: Array,
 ) -> None:
-    """With no bars, each tick of the target yields a row. With them, the first message after a
-    bar yields that bar's row, if the target ticked in it."""
-    current = open_bar[0]
+    row = pending[0]
     for i in range(len(times)):
-        quote, time, row_time = quotes[symbols[i]], times[i], times[i]
-        if bar and (time // bar + 1) * bar != current.end:
-            row_time = current.end
-            if current.ticked and time >= current.end:
-                reasons[i] = _sample(quotes, current.end, max_age, rows[i])
-            current.end, current.ticked = (time // bar + 1) * bar, False
+        quote, time = quotes[symbols[i]], times[i]
+        # A row goes out when its time is over, so before this message's price is taken in.
+        end = (time // bar + 1) * bar if bar else time
+        if row.due and (end > row.time or (quote.target and not bar)):
+            reasons[i], times[i], row.due = (
+                _sample(quotes, row.time, max_age, rows[i]),
+                row.time,
+                False,
+            )
+            row.tied = _latest(quotes) == row.time or end == row.time
+        row.tied |= not quote.target and quote.time < time == row.time
         quote.price, quote.time, quote.seen = prices[i], time, True
-        current.ticked |= quote.target
-        if not bar and quote.target:
-            reasons[i] = _sample(quotes, time, max_age, rows[i])
-        times[i] = row_time
+        if quote.target:
+            row.time, row.due = end, True
+        # A tick's row need not wait, unless prices of the same time are likely still to come.
+        is_whole = not row.tied or _earliest(quotes) >= row.time
+        if row.due and not bar and is_whole and reasons[i] == Reason.JOINED.value:
+            reasons[i], times[i], row.due = (
+                _sample(quotes, row.time, max_age, rows[i]),
+                row.time,
+                False,
+            )
+
+
+@inline
+def _latest(quotes: Array) -> int:
+    """The latest time of any symbol but the target."""
+    latest = -(2**62)
+    for quote in quotes:
+        latest = latest if quote.target else max(latest, quote.time)
+    return latest
+
+
+@inline
+def _earliest(quotes: Array) -> int:
+    earliest = 2**62
+    for quote in quotes:
+        earliest = min(earliest, quote.time)
+    return earliest
 
 
 @inline

@@ -57,7 +57,7 @@ class Features:
         self._bar = settings.bar.micros if settings.bar else 0
         self._keys = Keys(names if settings.join else keys, settings.max_keys)
         self._clocks = np.zeros(0, clock.CLOCK)
-        self._derived = Derived(names, features, target)
+        self._derived = Derived(names, features, target, settings.guard)
         self._join = self._horizon = None
         # A record is of no use without the inputs that its features need at once.
         self._needed = [names.index(n) for n in names_in(*features, into_lags=False)]
@@ -146,7 +146,7 @@ class Features:
             arrays[f"window{number}_seen"] = window.seen[: self.models]
             arrays[f"window{number}_values"] = window.values[: self.models]
         if self._join:
-            arrays |= {"quotes": self._join.quotes, "open_bar": self._join.open_bar}
+            arrays |= {"quotes": self._join.quotes, "pending": self._join.pending}
         return arrays
 
     def snapshot(self) -> dict[str, Array]:

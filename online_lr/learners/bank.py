@@ -40,6 +40,7 @@ class Recipe:
     intercept: bool = True
     guard: bool = True
     coverage: float = 0.9
+    forecasts: bool = False
     echoes: int = 0
     """In how many later records a bad tick shows again, as a lag."""
 
@@ -89,7 +90,9 @@ class Bank:
             for name in _BY_KEY:
                 setattr(self, name, grown(getattr(self, name), keys))
             new = self.models[self.keys : keys]
-            new["trust"] = 1 / LANES
+            # Until labels say otherwise, a forecast leans on the member nearest to "no change".
+            leaning = 0.6 * self.recipe.forecasts
+            new["trust"] = (1 - leaning) / LANES + leaning * (np.arange(LANES) == state.CHANGES)
             new["quantile"] = NormalDist().inv_cdf((1 + self.recipe.coverage) / 2)
             self.keys = keys
 

@@ -6,7 +6,6 @@ that came before. A wild record is held back. A run of them is a jump, and is le
 
 from consumers.jit import inline
 from online_lr.learners.lanes import larger, load, magnitude, store, total
-from online_lr.learners.scores import young_gain
 from online_lr.learners.state import (
     HIGH,
     INNER_HIGH,
@@ -28,6 +27,8 @@ STUCK_AFTER = 32
 """Live quotes repeat a whole record some 20 times in a row."""
 REVIEW_AT = 12
 """The first records cannot be judged as they come. They are looked back on after so many."""
+UNFORESEEN = -1.0
+"""Nothing is known of what such a feature does to the target, so no error is wild."""
 DISORDER = 7
 """How many more wild records it takes to accept a run whose errors do not agree."""
 
@@ -46,24 +47,40 @@ def compare(columns: Floats, row: Floats) -> tuple[bool, bool]:
 
 
 @inline
-def widths_beyond(columns: Floats, row: Floats) -> float:
-    """How far the farthest value is outside its range, in widths of that range."""
-    beyond = 0.0
-    for j in range(len(row)):
+def widths_beyond(columns: Floats, row: Floats, d: int) -> float:
+    """How far the farthest value is outside its range, in widths of that range.
+
+    It is `UNFORESEEN` where a feature moves for the first time and the others are as usual.
+    """
+    beyond, first_move = 0.0, False
+    for j in range(d + 1):
+        if j == d and first_move and beyond < 1.0:
+            return UNFORESEEN
         low, high = columns[LOW, j], columns[HIGH, j]
         if high > low:
             beyond = max(beyond, max(low - row[j], row[j] - high) / (high - low))
+        first_move |= high == low and row[j] != low
     return beyond
+
+
+@inline
+def is_stuck(model: Record, repeat: bool, flat: bool, news: bool) -> bool:
+    """Whether whole records repeat, or the target rests for far longer than it ever has."""
+    model.repeats = model.repeats + 1 if repeat else 0
+    if not flat:
+        model.longest_rest, model.rest = max(model.longest_rest, model.rest), 0
+    model.rest += flat and news
+    frozen = model.rest >= max(STUCK_AFTER, 10 * model.longest_rest) and model.learned > 200
+    # A target that never moved is not stuck.
+    return bool((model.repeats >= STUCK_AFTER or frozen) and model.tick > 0.0)
 
 
 @inline
 def judge(
     options: Record,
     model: Record,
-    d: int,
     y: float,
     error: float,
-    repeat: bool,
     beyond: float,
     news: bool,
 ) -> tuple[Flag, bool]:
@@ -71,20 +88,15 @@ def judge(
 
     `news` is false for a label that has been judged already, with another forecast.
     """
-    model.repeats = model.repeats + 1 if repeat else 0
-    if model.repeats >= STUCK_AFTER and model.tick > 0.0:  # A target that never moved is not stuck.
-        model.held = 0
-        return Flag.STUCK, False
-
     missed = far = False
-    if beyond or abs(error) > WILD_INSIDE * model.typical_error:
-        youth = 1.0 + 100.0 / model.learned  # Few records say little, so they allow more.
+    if beyond != UNFORESEEN and (beyond or abs(error) > WILD_INSIDE * model.typical_error):
+        # Few records say little, so they allow more. The first ones are reviewed later.
+        youth = 1.0 + (100.0 if model.learned < REVIEW_AT else REVIEW_AT) / model.learned
         far = model.learned >= 4 and beyond > WILD * youth
         # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
-        limit = (WILD if beyond else WILD_INSIDE) * model.typical_error * youth**0.5
-        limit += 10.0 * model.tick + 1e-9 * abs(y)
-        ready = model.learned >= REVIEW_AT + 2 * (d + 1) and model.tick > 0.0
-        missed = ready and abs(error) > limit
+        limit = (WILD if beyond else WILD_INSIDE) * model.typical_error
+        limit = limit * (1.0 + 30.0 / model.calibrated) + 10.0 * model.tick + 1e-9 * abs(y)
+        missed = model.calibrated >= REVIEW_AT and model.tick > 0.0 and abs(error) > limit
     if not (missed or far):
         model.held = 0
         return Flag.NONE, False
@@ -119,11 +131,6 @@ def review(model: Record, columns: Floats) -> bool:
         model.calibrated = 0
         model.jumps += 1
     return spoilt
-
-
-@inline
-def calibrate(model: Record, error: float) -> None:
-    model.typical_error += max(0.01, young_gain(model)) * (abs(error) - model.typical_error)
 
 
 @inline

@@ -81,9 +81,12 @@ def run(
         error, issued_error = step.y - prediction, step.y - step.prediction
         repeat, forget = repeat and model.learned > 0, False
         if option.guard:
-            beyond = guard.widths_beyond(columns, row) if outside else 0.0
             news = step.action != Action.SAME_LABEL
-            step.flag, forget = guard.judge(option, model, d, step.y, error, repeat, beyond, news)
+            if guard.is_stuck(model, repeat, step.y == columns[LAST, d], news):
+                step.flag, model.held = Flag.STUCK, 0
+                continue
+            beyond = guard.widths_beyond(columns, row, d) if outside else 0.0
+            step.flag, forget = guard.judge(option, model, step.y, error, beyond, news)
             if step.flag > Flag.JUMP:
                 continue
             if model.learned == guard.REVIEW_AT and guard.review(model, columns):
@@ -99,10 +102,9 @@ def run(
         scored = not math.isnan(step.baseline)
         if scored:
             scores.score(model, issued_error, step.y - step.baseline)
-        informative = scored and not repeat and not forget
+        informative, pace = scored and not repeat and not forget, scores.pace(model, step)
         if informative:
-            scores.calibrate(option, model, issued_error, step.margin)
-            guard.calibrate(model, error)
+            scores.calibrate(option, model, issued_error, step.margin, pace)
 
         if option.learner == Learner.LMS:
             lms.learn(option, columns, row, d, error)
@@ -112,12 +114,22 @@ def run(
             sgd.start(columns, members, matrices, row)
         else:
             if informative:
-                sgd.reweigh(model, issued, step.prediction, issued_error)
+                sgd.reweigh(model, issued, step.prediction, issued_error, pace)
             sgd.learn(
-                option, model, columns, members, matrices, row, guesses, decay, work, directions
+                option,
+                model,
+                columns,
+                members,
+                matrices,
+                row,
+                guesses,
+                decay,
+                pace,
+                work,
+                directions,
             )
             if informative:  # Apart from `reweigh`, so that neither waits for the other's division.
-                sgd.share_out(model)
+                sgd.share_out(model, pace)
         guard.remember(model, columns, row, d, outside)
         model.learned += 1
     return prediction

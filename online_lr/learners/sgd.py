@@ -12,14 +12,24 @@ import numpy as np
 
 from consumers.jit import inline
 from online_lr.learners.lanes import Lanes, lane, larger, load, store, total
-from online_lr.learners.state import LANES, LAST, MEAN, MOVES, TINY, Array, Floats, Record
+from online_lr.learners.state import (
+    CHANGES,
+    LANES,
+    LAST,
+    LEVELS,
+    MEAN,
+    MOVES,
+    TINY,
+    Array,
+    Floats,
+    Record,
+)
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
 CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
 SLOPE_GAINS = np.array([0.0, 0.01, 0.1, 0.5, 0.02, 0.0, 0.03, 0.3])
-LEVELS, CHANGES = 0, 5
-"""The least-squares members."""
 CHANGES_DECAY = 0.998
+WIDE = 64
 SCALE_GAIN = 0.002
 FIRST_MOVES = 4
 """A scale from fewer moves may be tiny by chance, and a step on it would give an absurd slope."""
@@ -45,21 +55,24 @@ def blend(model: Record, guesses: Lanes) -> float:
 
 
 @inline
-def reweigh(model: Record, guesses: Lanes, prediction: float, error: float) -> None:
+def reweigh(model: Record, guesses: Lanes, prediction: float, error: float, pace: float) -> None:
     """Move trust to the members that pulled the blend towards the target."""
-    gain = max(0.01, 1.0 / max(model.weight - 1.0, 1.0))
+    gain = max(0.01 * pace, 1.0 / max(model.weight - 1.0, 1.0))
     model.blend_variance += gain * (error * error - model.blend_variance)
     pull = guesses - prediction
-    merit, unit = BLEND_RATE * pull * (error - BLEND_CAUTION * pull), model.blend_variance + TINY
+    merit, unit = (
+        pace * BLEND_RATE * pull * (error - BLEND_CAUTION * pull),
+        model.blend_variance + TINY,
+    )
     factor = (unit + larger(merit, 0.0)) / (unit + larger(0.0 - merit, 0.0))
     store(model.trust, 0, load(model.trust, 0) * larger(factor, TINY))
 
 
 @inline
-def share_out(model: Record) -> None:
+def share_out(model: Record, pace: float) -> None:
     """Make the trust add up to 1 again. A share goes to all alike, so that a member can come back
     when the market changes."""
-    trust, share = load(model.trust, 0), 1.0 / (model.weight + 10.0)
+    trust, share = load(model.trust, 0), pace / (model.weight + 10.0)
     store(model.trust, 0, trust * ((1.0 - share) / total(trust)) + share / LANES)
 
 
@@ -87,13 +100,14 @@ def learn(
     row: Floats,
     guesses: Lanes,
     decay: float,
+    pace: float,
     work: Floats,
     directions: Floats,
 ) -> None:
     d = len(members) - 1
     young = 1.0 / model.weight
     centre_gain = larger(load(CENTRE_GAINS, 0), young) * options.intercept
-    slope_gain = larger(load(SLOPE_GAINS, 0) * (1.0 / max(d, 1)), young)
+    slope_gain = larger(load(SLOPE_GAINS, 0) * (1.0 / max(d, 1)), young) * pace
 
     length = 0.0 * centre_gain
     for j in range(d):
@@ -118,16 +132,17 @@ def learn(
 
     # The implicit step: however large the gain or the record, it never overshoots.
     step = slope_gain * (row[d] - guesses) / (1.0 + slope_gain * length)
-    if len(products):
-        _accumulate(
-            columns, products, row, young * options.intercept, options.intercept, decay, work
-        )
+    # Products cost the square of the width, so a wide model that is under way takes a sample.
+    stride = d // 8 if d > WIDE and model.weight > 8 * d else 1
+    if len(products) and (stride == 1 or model.learned % stride == 0):
+        gain, kept = young * stride * options.intercept, decay if stride == 1 else decay**stride
+        _accumulate(columns, products, row, gain, options.intercept, kept, work)
     for j in range(d):
         store(members[j].slope, 0, load(members[j].slope, 0) + step * load(directions[j], 0))
 
     if len(products):
         model.until_solve -= 1
-        if model.until_solve <= 0 and model.weight >= d + 2:
+        if model.until_solve <= 0 and model.weight * pace >= d + 2:
             model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
             _solve(products[0], members, LEVELS, work)
             _solve(products[1], members, CHANGES, work)
@@ -145,6 +160,7 @@ def _accumulate(
 ) -> None:
     """Add a record to the upper triangles of the sums of products, of levels and of changes."""
     d, levels, changes = products.shape[1], work[0], work[1]
+    faster = min(decay, CHANGES_DECAY)
     for at in range(0, d + 1, LANES):
         level = load(row, at) - load(columns[MEAN], at)
         change = load(row, at) - load(columns[LAST], at) * centred
@@ -155,11 +171,7 @@ def _accumulate(
         for i in range(min(at + LANES, d)):
             of_levels, of_changes = products[0, i], products[1, i]
             store(of_levels, at, decay * load(of_levels, at) + levels[i] * level)
-            store(
-                of_changes,
-                at,
-                min(decay, CHANGES_DECAY) * load(of_changes, at) + changes[i] * change,
-            )
+            store(of_changes, at, faster * load(of_changes, at) + changes[i] * change)
 
 
 @inline

@@ -23,8 +23,10 @@ LARGEST = 1e30
 """A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
 TINY = 1e-100
 MAX_FEATURES = 4096
-MAX_SOLVED = 64
-"""With more features than this, `sgd` does without its two least-squares members."""
+LEVELS, CHANGES = 0, 5
+"""The lanes of sgd's two least-squares members."""
+MAX_SOLVED = 256
+"""With more features than this, `sgd` does without least squares."""
 
 
 class Learner(IntEnum):
@@ -108,6 +110,8 @@ MODEL = _fields(
     held_error="f8",
     agreeing="i8",
     repeats="i8",
+    rest="i8",  # For how many records the target has not moved.
+    longest_rest="i8",
     jumps="i8",
 )
 

@@ -103,8 +103,16 @@ class Files:
         """For a newest-first file, how many lines stand above its records."""
         with suppress(Undecided):  # The reader says what is wrong.
             if len(head) <= MAX_LINE_BYTES:
-                survey = Survey.of_text(head_of(head.rstrip(b"\n") + b"\n"), self._settings)
-                return survey.dialect.skip if survey.newest_first() else None
+                lines = head.rstrip(b"\n") + b"\n"
+                survey = Survey.of_text(head_of(lines), self._settings)
+                skip, direction = survey.dialect.skip, survey.direction()
+                if not direction and survey.time_columns():  # Many symbols may share one time.
+                    every = lines.split(b"\n")
+                    spread = every[: skip + 1] + every[skip + 1 :: len(every) // 500 + 1]
+                    direction = Survey.of_text(
+                        head_of(b"\n".join([*spread, b""])), self._settings
+                    ).direction()
+                return skip if direction < 0 else None
         return None
 
 

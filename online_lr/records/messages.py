@@ -129,7 +129,7 @@ def careful(
     """The named fields of some lines as text, and a `Reason` for each line that is no record."""
     messages = [_decode(line) for line in lines]
     reasons = np.array([m if type(m) is Reason else 0 for m in messages], np.uint8)
-    mark = dialect.decimal or "."
+    mark = "," if dialect.decimal == "," else "."
     columns = []
     for name in names:
         cells = messages

@@ -23,6 +23,8 @@ MISSING = [
     "null",
     "none",
 ]
+EITHER = "?"
+"""A decimal mark that is unknown, in a file where a point is no likelier than a comma."""
 _POWERS = {"K": "e3", "k": "e3", "M": "e6", "B": "e9"}
 _FLAGS = {"true": "1", "false": "0"}
 
@@ -33,7 +35,10 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
     With no known `decimal` mark, a point is one, and a comma is whatever it has to be.
     """
     text = cells.str.strip_chars()
-    values = _plain(text, decimal or ".").to_numpy(writable=True)
+    either, decimal = decimal == EITHER, None if decimal == EITHER else decimal
+    values = _plain(text.str.replace(r"\.", "?") if either else text, decimal or ".").to_numpy(
+        writable=True
+    )
     reasons = np.zeros(len(values), np.uint8)
     unread = np.flatnonzero(np.isnan(values))
     reasons[unread] = Reason.MISSING_VALUE
@@ -43,7 +48,9 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
         read = _dressed(text, decimal or ".")
         reasons[odd] = Reason.NOT_A_NUMBER
         if decimal is None:
-            other = np.where(text.str.contains(",").to_numpy(), _dressed(text, ","), np.nan)
+            other = np.where(
+                text.str.contains("[,.]" if either else ",").to_numpy(), _dressed(text, ","), np.nan
+            )
             both = ~np.isnan(read) & ~np.isnan(other)
             read = np.where(both, np.nan, np.fmax(read, other))
             reasons[odd[both]] = Reason.AMBIGUOUS_NUMBER

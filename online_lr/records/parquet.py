@@ -47,7 +47,7 @@ def blocks(
         raise Mistake(f"There are {width:,} columns. The limit is {MAX_COLUMNS:,}.")
     total, done = scan.select(pl.len()).collect().item(), saved.line if saved else 0
     head = FrameBlock(start, _flat(scan.head(HEAD_LINES).collect()))
-    backwards = survey(head, settings, None).newest_first()
+    backwards = survey(head, settings, None).direction() < 0
     # A read decodes whole row groups, so read several blocks' worth at a time.
     rows = max(BLOCK_BYTES // (8 * width), HEAD_LINES)
     while done < total:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
+from consumers.cursor import FileBlock
 from consumers.source import Block
 from online_lr.errors import Mistake
 from online_lr.flow import Columns, Records
@@ -38,6 +39,7 @@ class Reader:
         self.doubt: str | None = None
         """Why records are being held back, if they are."""
         self._said = ""
+        self._began: int | None = None
 
     def read(self, block: Block) -> Iterator[Parse]:
         """Blocks are held back until their file's dialect is decided."""
@@ -88,9 +90,22 @@ class Reader:
         # A new dict, since records that are already handed on keep the dialects as they were.
         self._dialects = dict(sorted(self._dialects.items())[-2:]) | {first.stream: dialect}
         self._columns, self._parsers = columns, {}
+        if columns.time and isinstance(first, FileBlock) and not self._settings.order:
+            self._check_order(
+                first.name, survey.first_time(list(map(survey.names.find, columns.time)))
+            )
         if (facts := dialect.describe()) != self._said:
             self._said = facts
             log.info("Reading %s: %s.", first.name, facts)
+
+    def _check_order(self, name: str, start: int | None) -> None:
+        if start is None:
+            log.warning(
+                "The times in %s cannot be read. If it is newest first, give --order.", name
+            )
+        elif self._began is not None and start < self._began:
+            log.warning("%s starts earlier than the file before it. Are they in order?", name)
+        self._began = start
 
     def _release(self) -> Iterator[Parse]:
         held, self._held, self.doubt = self._held, [], None

@@ -1,7 +1,7 @@
 """Work out from a file's head how it is written and what its columns hold."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,8 @@ class Survey:
     before: Dialect | None = None
     """The dialect of the file before, which settles what this one leaves open."""
     fields: tuple[str, ...] = ()
+    empty: list[str] = field(default_factory=list)
+    """The columns that `numeric_columns` has found nothing in."""
 
     @classmethod
     def of_text(
@@ -54,6 +56,10 @@ class Survey:
         if not (settings.columns or settings.separator) and messages.is_json(lines):
             dialect, sample = messages.sniff(lines)
             return cls(settings, dialect, sample, np.arange(len(lines)), before, fields)
+        if lines and lines[0].strip() in ("{", "["):
+            raise Mistake(
+                "This JSON is spread over lines. Give one array of records, or one on each line."
+            )
         symbols = [settings.join, settings.price] if settings.join else []
         asked = symbols or [settings.target, *settings.features, settings.key or ""]
         wanted = [name for name in (*asked, *settings.time) if name]
@@ -82,7 +88,14 @@ class Survey:
         written = self.dialect.names if self.dialect.format == "table" else self.dialect.quoted
         cells = [self.sample[name] for name in written if name not in self._times]
         mark = numbers.decimal_mark(pl.concat(cells)) if cells else None
-        return mark or (self.before.decimal if self.before else None)
+        mark = mark or (self.before.decimal if self.before else None)
+        if not mark and self.dialect.separator == ";":  # Here a later 1.000 may well be a thousand.
+            return (
+                None
+                if any(each.str.contains(r"^[^.]*\d\.\d+$").any() for each in cells)
+                else numbers.EITHER
+            )
+        return mark
 
     @cached_property
     def _times(self) -> list[str]:
@@ -98,6 +111,10 @@ class Survey:
 
     def numeric_columns(self, final: bool) -> list[str]:
         """The named columns that hold numbers, times aside, in the records that `--where` keeps."""
+        if self.settings.where and not self._kept.any():
+            raise Undecided(
+                f"No record so far has {' and '.join(self.settings.where)}. Check --where."
+            )
         names = [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
         reasons = self._reasons(names)
         missing = reasons == Reason.MISSING_VALUE
@@ -105,6 +122,7 @@ class Survey:
         read = (~missing).sum(axis=1) - junk
         # In JSON, a field that few messages have belongs to another kind of message.
         fewest = reasons.shape[1] // 10 if self.dialect.format == "json" else 0
+        self.empty = [name for name, gaps in zip(names, missing, strict=True) if gaps.all()]
         # A live feed's first record may lack a value that the others will have.
         if not final and reasons.shape[1] < 20 and (missing.all(axis=1).any() or not reasons.size):
             raise Undecided("It is not yet clear which columns hold numbers.")
@@ -132,14 +150,24 @@ class Survey:
             kept &= np.any(present, axis=0)
         return kept
 
-    def newest_first(self) -> bool:
-        if self.settings.order or not (names := self.time_columns()):
-            return self.settings.order == "newest-first"
+    def direction(self) -> int:
+        """1 if the sample is oldest first, -1 if it is newest first, and 0 if it does not say."""
+        if self.settings.order:
+            return -1 if self.settings.order == "newest-first" else 1
+        if not (names := self.time_columns()):
+            return 0
         stamps = self._stamps(names)
         ways = {times.direction(times.parse(stamps, each)) for each in self._spellings(names)}
         if {1, -1} <= ways:
             raise self._ask_for_dates(names)
-        return -1 in ways
+        return sum(ways)
+
+    def first_time(self, names: list[str]) -> int | None:
+        """The time of the sample's first records, or None if it is unreadable."""
+        for spelling in self._spellings(names)[:1]:
+            read = times.parse(self._stamps(names).head(20), spelling)
+            return int(known[0]) if len(known := read[read != times.NO_TIME]) else None
+        return None
 
     def _stamps(self, names: list[str]) -> pl.Series:
         return times.join([self.sample[name] for name in names])
@@ -187,7 +215,7 @@ class Survey:
         return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
 
     def refuse_ambiguous(self, inputs: list[str]) -> None:
-        for name in inputs if self.decimal is None else ():
+        for name in inputs if self.decimal in (None, numbers.EITHER) else ():
             cells = self.sample[name]
             doubtful = numbers.parse(cells, None)[1] == Reason.AMBIGUOUS_NUMBER
             # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.

@@ -142,7 +142,7 @@ def quick(
     data: bytes, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
     """The `values` as floats and then the `texts`, and which lines are in doubt."""
-    width, commas = len(dialect.names), dialect.decimal == ","
+    width, commas = len(dialect.names), dialect.decimal in (",", numbers.EITHER)
     if b'"' in data:
         lines = split_lines(data)
         if not (sound := lines.str.contains(_sound_line(dialect.separator, ""))).all():

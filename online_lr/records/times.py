@@ -13,9 +13,9 @@ NO_TIME = np.iinfo(np.int64).min
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
-    rf"(?i)^\s*(?:[a-z]{{3,9}},? )?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}|\d{{8}}[ T]\d\d:?\d\d[\d:]*)"
-    r"(?:$|[ T,._Z])"
+    r"(?i)^\s*(?:[a-z]{3,9},? )?(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} +\d\d?,? \d[\d:]+|\d{{8}}[ T-]\d\d:?\d\d[\d:]*"
+    rf"|(?:\d{{4}}-\d\d|{_MONTH}[- ]\d{{4}})$)(?:$|[ T,._Z])"
 )
 _CLOCK = r"(?i)^\s*\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?\s*$"
 _NAME = re.compile(r"(?i)(^|[^a-z])(date|time|datetime|timestamp|ts|unix|epoch|day)([^a-z]|$)")
@@ -26,14 +26,36 @@ _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%Y"]
 _EITHER = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y"),
-    *("%a, %d %B %Y", "%A, %B %d, %Y"),
+    *(
+        "%a, %d %B %Y",
+        "%A, %B %d, %Y",
+        "%d%B%Y",
+        "%B %d, %y",
+        "%a %B %d",
+        "%Y-%m",
+        "%B %Y",
+        "%B-%Y",
+    ),
 ]
 _CLOCKS = [
     *("T%H:%M:%S%.f%#z", "T%H:%M:%S%.f", "", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M"),
-    *("T%H:%M", "T%H:%M%#z", " %H:%M%#z", " %H:%M:%S%.f UTC", " %H:%M:%S%.f GMT"),
+    *("T%H:%M", "T%H:%M%#z", " %H:%M%#z", " %H:%M:%S%.f ZONE", " %H:%M ZONE"),
     *(" %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S", ", %I:%M:%S %p", " %H%M%S", "T%H%M%S%#z"),
-    *("T%H%M%S", " %H%M%S%3f"),
+    *(
+        "T%H%M%S",
+        " %H%M%S%3f",
+        "-%H:%M:%S%.f",
+        " %H:%M:%S %Y",
+        " %H%M",
+        " %H:%M:%S%.f %#z",
+        " %H:%M %#z",
+    ),
 ]
+_TIMES_OF_DAY = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7, "UTC": 0, "GMT": 0}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "HKT": 8, "SGT": 8}
+_COMPACT = {"%Y%m%d": 0, "%Y%m%d%H%M": 4, "%Y%m%d%H%M%S": 6}
+"""Dates that look like epochs, and how many digits follow the day."""
 _EARLIEST, _LATEST = -(10**16), 10**16  # The years 1653 and 2286.
 
 
@@ -65,12 +87,13 @@ def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]
         return []
     numbers = text.cast(pl.Float64, strict=False).drop_nulls()
     if 2 * len(numbers) > len(text):
-        if _mostly(text.str.contains(r"^(19|20)\d\d(0\d|1[0-2])[0-3]\d$")):
-            return [Spelling("%Y%m%d", True)]
+        for compact, digits in _COMPACT.items():
+            if _mostly(text.str.contains(rf"^(19|20)\d\d(0\d|1[0-2])[0-3]\d\d{{{digits}}}$")):
+                return [Spelling(compact, True)]
         is_serial = "date" in name.lower() and _mostly(numbers.is_between(10_000, 80_000))
         return [Spelling(SERIAL if is_serial else EPOCH, True)]
     if _mostly(text.str.contains(_CLOCK)):
-        text = "1970-01-01 " + text
+        return [Spelling(each, True) for each in _TIMES_OF_DAY if _reads(text.head(3), each)][:1]
 
     fits: dict[Spelling, Array] = {}
     for day_first in [dates == "day-first"] if dates else [True, False]:
@@ -110,7 +133,11 @@ def evident(first: dict[str, list[str]]) -> list[str]:
 
 def with_clock(name: str, candidates: list[str], first: dict[str, list[str]]) -> list[str]:
     """`name`, completed by the date or the time of day if that is in a column of its own."""
-    clocks = [each for each in candidates if _most_match(_CLOCK, first[each])]
+    clocks = [
+        each
+        for each in candidates
+        if _most_match(_CLOCK, first[each]) or _is_compact_clock(each, first[each])
+    ]
     days = [
         each
         for each in (name, *candidates)
@@ -119,6 +146,10 @@ def with_clock(name: str, candidates: list[str], first: dict[str, list[str]]) ->
     if clocks and days and (name == days[0] or name in clocks):
         return [days[0], name if name in clocks else clocks[0]]
     return [name]
+
+
+def _is_compact_clock(name: str, cells: list[str]) -> bool:
+    return "time" in name.lower() and _most_match(r"[0-2]\d[0-5]\d([0-5]\d)?$", cells)
 
 
 def _is_numbered_time(name: str, cells: list[str]) -> bool:
@@ -159,8 +190,13 @@ def _read(text: pl.Series, pattern: str) -> Array:
     if pattern in (EPOCH, SERIAL):
         times = _from_number(text, pattern)
     else:
-        if pattern.startswith("%Y-%m-%d ") and text.head(1).str.contains(_CLOCK).any():
-            text = "1970-01-01 " + text
+        if pattern in _TIMES_OF_DAY:
+            text, pattern = "1970-01-01 " + text, "%Y-%m-%d " + pattern
+        elif "%d" not in pattern:  # A month stands for its first day.
+            text, pattern = "1 " + text, "%d " + pattern
+        elif pattern.endswith("ZONE"):
+            offsets = {f" {name}": f" {hours:+03}00" for name, hours in _ZONES.items()}
+            text, pattern = text.str.replace_many(offsets), pattern.replace("ZONE", "%z")
         parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
         times = parsed.to_physical().fill_null(NO_TIME).to_numpy()
     return np.where((times > _EARLIEST) & (times < _LATEST), times, NO_TIME)

@@ -129,7 +129,11 @@ def compare(result: Result) -> Parts:
         )
     contenders, notes = (
         result["contenders"],
-        {"hindsight": "full fit (hindsight)", "walk-forward": "walk-forward refit"},
+        {
+            "hindsight": "full fit (hindsight)",
+            "walk-forward": "walk-forward refit",
+            "no change": f"no change ({result['no_change']})",
+        },
     )
     baseline = contenders["no change"]["rmse"]
     rows = [

@@ -41,12 +41,26 @@ def test_a_real_edge_is_found_in_either_direction(cli):
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("task", ["--features price --horizon 5", "--features lag(price,1)"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "--features price --horizon 5",
+        "--features lag(price,1)",
+        "--target ret(price) --features lag(ret(price))",
+    ],
+)
 def test_on_a_random_walk_it_claims_no_win(cli, seed, task):
     ticks(3000, ["AAA"], seed).write_csv("feed.csv")
     result = cli(f"compare feed.csv --target price {task}")
     assert result["verdicts"][0]["winner"] != "online"
     assert result["contenders"]["online"]["rmse"] > 0.99 * result["contenders"]["no change"]["rmse"]
+
+
+def test_one_bad_tick_does_not_decide_the_verdict(cli):
+    x, y = pair(1000)
+    x[500] *= 10
+    pl.DataFrame({"x": x[:, 0], "y": y}).write_csv("feed.csv")
+    assert cli("compare feed.csv --target y --learner rls")["verdicts"][1]["winner"] is None
 
 
 def test_rls_is_no_different_from_the_walk_forward_refit(cli):

@@ -71,6 +71,15 @@ def test_a_change_deep_inside_the_file_is_noticed_and_a_move_is_not(cli, unbroke
     assert "does not begin with" in cli.fails("replay moved.csv --state s")
 
 
+def test_a_last_line_that_turns_out_to_have_been_unfinished_is_not_passed_over(cli):
+    Path("feed.csv").write_text("x,y\n1,3\n10,2")
+    cli(RUN)
+    Path("feed.csv").write_text("x,y\n1,3\n10,21\n")
+    assert "line 3 was unfinished" in cli.fails(RUN)
+    Path("feed.csv").write_text("x,y\n1,3\n10,2\n4,5\n")
+    assert cli(RUN)["learned"] == 3
+
+
 def test_a_damaged_newest_checkpoint_falls_back_loudly(cli, unbroken):
     cli(RUN)
     Folder("s").file(3).write_bytes(Folder("s").file(3).read_bytes()[:-16])

@@ -148,8 +148,8 @@ def test_help_and_inspect_load_no_compiler(cli):
 def test_compiled_code_is_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
     code = """if True:
         import numpy as np
-        from online_lr.features.derived import Window, _lag
-        window = Window("lag", 1)
+        from online_lr.features.derived import Lag, _lag
+        window = Lag(1)
         window.reserve(1)
         print(window(np.arange(3.0), np.zeros(3, np.int32))[2], len(_lag.stats.cache_hits))
     """

@@ -220,6 +220,18 @@ def test_a_join_uses_the_latest_price_that_is_fresh_enough(cli):
     )
 
 
+@pytest.mark.parametrize("order", [["ETH", "BTC"], ["BTC", "ETH"]])
+def test_symbols_that_share_their_times_are_paired_whichever_comes_first(cli, order):
+    btc = ticks(100, ["BTC"])["price"]
+    wide = pl.DataFrame(
+        {"time": 1_700_000_000 + 86_400 * np.arange(100), "BTC": btc, "ETH": 2 * btc + 1}
+    )
+    long = wide.unpivot(order, index="time", variable_name="symbol", value_name="price")
+    long.sort("time", maintain_order=True).write_csv("feed.csv")
+    result = cli("replay feed.csv --join symbol --target ETH --features BTC --learner rls")
+    assert theta(result) == pytest.approx([1, 2]) and result["learned"] >= 99
+
+
 def test_bars_recover_a_slope_that_ticks_at_different_moments_hide(cli):
     random = np.random.default_rng(0)
     level, is_eth = np.cumsum(random.normal(0, 1e-4, 100_000)), random.random(100_000) < 0.5

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
-from tests.support import DATA, index, needs_data, pair, theta
+from tests.support import DATA, index, needs_data, pair, theta, ticks
 
 pytestmark = pytest.mark.parametrize("learner", ["sgd", "rls"])
 
@@ -16,7 +16,7 @@ def learned(x, y, learner):
 
 @pytest.mark.parametrize("spoil", [lambda v: 10 * v, lambda v: 0, lambda v: 1.7e12])
 @pytest.mark.parametrize("column", [0, 1])
-@pytest.mark.parametrize("row", [0, 1, 2, 5, 12, 25, 1000, 1990])
+@pytest.mark.parametrize("row", [0, 1, 2, 5, 12, 14, 25, 1000, 1990])
 def test_a_lone_absurd_tick_teaches_nothing(learner, spoil, column, row):
     table = np.c_[pair(2000)]
     clean = learned(table[:, :1], table[:, 1], learner)
@@ -58,6 +58,48 @@ def test_a_stuck_feed_erodes_neither_theta_nor_the_noise_level(learner):
     assert model.coefficients[0] == pytest.approx(slope, rel=0.01)
     assert model.scores["noise"] == noise
     assert model.skipped["stuck"] > 4900
+
+
+def test_a_stuck_target_is_held_back_while_the_features_move(learner):
+    x, y = pair(7000)
+    y[2000:] = y[2000]
+    model = learned(x, y, learner)
+    assert model.skipped["stuck"] > 4900 and model.scores["noise"] > 0.5
+
+
+def test_a_rare_event_with_a_large_effect_is_learned(learner):
+    x, y = pair(5000)
+    event = np.arange(5000) % 200 == 199
+    model = learned(np.c_[x, event], y + 1000 * event, learner)
+    assert model.skipped == {} and model.coefficients[1] == pytest.approx(1000, rel=0.01)
+
+
+def test_a_bad_tick_does_not_stay_in_a_moving_mean(learner, cli):
+    x, y = pair(1000)
+    table, command = (
+        pl.DataFrame({"x": x[:, 0], "y": y}),
+        f"replay pair.csv --target y --features ema(x,5) --learner {learner}",
+    )
+    table.filter(pl.int_range(1000) != 800).write_csv("pair.csv")
+    clean = cli(command)
+    table[800, "x"] = 0
+    table.write_csv("pair.csv")
+    assert cli(command)["models"] == clean["models"]
+
+
+def test_long_forecasts_of_clean_walks_are_not_held_back_and_their_intervals_are_sane(learner, cli):
+    ticks(20_000, ["A", "B"]).write_csv("feed.csv")
+    result = cli(
+        f"replay feed.csv --key symbol --target price --features price --horizon 2m "
+        f"--learner {learner} --output out.csv"
+    )
+    assert result["skipped"] == {}
+    rows, baseline = (
+        pl.read_csv("out.csv", infer_schema_length=None)[10_000:],
+        result["models"][0]["baseline_rmse"],
+    )
+    assert (rows["upper"] - rows["lower"]).max() < 10 * baseline
+    assert learner == "rls" or result["models"][0]["rmse"] < 1.1 * baseline
 
 
 def test_a_target_that_seldom_ticks_is_not_held_back(learner):

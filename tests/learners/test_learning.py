@@ -183,8 +183,11 @@ def test_sgd_starts_without_wild_predictions(width, seed):
     assert rmse((y - learned(x, y)[1])[1:]) < 1.2 * y.std()
 
 
-def test_sgd_learns_more_features_than_it_solves_for():
-    x, y = steady(30_000, 80)
+@pytest.mark.parametrize(("width", "common"), [(80, 100), (300, 0)])
+def test_sgd_learns_many_features(width, common):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(30_000, width)) + common * random.normal(size=(30_000, 1))
+    y = x @ random.normal(size=width) + random.normal(size=30_000)
     assert rmse((y - learned(x, y)[1])[-5000:]) < 1.05
 
 

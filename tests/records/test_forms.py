@@ -97,6 +97,13 @@ FORMS = {
     "month first": table(time="%m/%d/%y %I:%M %p"),
     "dotted": table(time="%d.%m.%Y %H:%M:%S"),
     "month names": table(time='"%b %d, %Y %H:%M"'),
+    "zone names": table(
+        time=lambda t: f"{t - timedelta(hours=5 - t.day % 2)} {['EST', 'EDT'][t.day % 2]}"
+    ),
+    "FIX": table(time="%Y%m%d-%H:%M:%S.000"),
+    "ctime": table(time="%a %b %d %H:%M:%S %Y"),
+    "compact": table(time="%Y%m%d%H%M"),
+    "all digits apart": table("date,time,open,close", "%Y%m%d,%H%M%S"),
     "date and time apart": table("date,time,open,close", "%Y.%m.%d,%H:%M:%S"),
     "compact date and time apart": table("date,time,open,close", "%Y%m%d,%H:%M"),
     **{
@@ -226,6 +233,45 @@ def test_the_order_of_day_and_month_is_asked_for_only_where_time_matters(cli):
     assert cli("replay feed --target y")["learned"] == 8
     assert "--dates" in cli.fails("replay feed --target y --horizon 1d")
     assert cli("replay feed --target y --horizon 1d --dates month-first")["learned"] == 7
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b %Y", "%d%b%Y", '"%b %d, %y"'])
+def test_newest_first_is_seen_in_any_spelling(cli, spelling):
+    rows = [(datetime(2020 + i // 12, i % 12 + 1, 9), a, b) for i, (_, a, b) in enumerate(ROWS)]
+    Path("up").write_text(table(time=spelling, rows=rows))
+    Path("down").write_text(table(time=spelling, rows=rows[::-1]))
+    assert cli(f"replay down {TASK}") == cli(f"replay up {TASK}")
+
+
+def test_newest_first_is_seen_where_thousands_of_symbols_share_each_date(cli):
+    rows = "".join(f"2024-01-0{day},S{n},{day},{n}\n" for day in (3, 2, 1) for n in range(2500))
+    Path("feed").write_text("date,symbol,x,y\n" + rows)
+    cli("replay feed --target y --key symbol")
+    assert "newest first" in cli.messages
+
+
+def test_an_order_that_cannot_be_checked_or_runs_backwards_gets_a_warning(cli):
+    Path("1").write_text(table(rows=ROWS[:30]))
+    Path("2").write_text(table(rows=ROWS[30:]))
+    Path("3").write_text(table(time="week %W"))
+    cli("replay 2 1 --target close")
+    assert "1 starts earlier" in cli.messages
+    cli("replay 3 --target close --time date")
+    assert "cannot be read" in cli.messages
+
+
+def test_times_of_day_alone(cli):
+    Path("feed").write_text(
+        "time,x,y\n" + "".join(f"09:{m}:00,{m},{m % 7}\n" for m in range(10, 60))
+    )
+    assert cli("replay feed --target y --horizon 2m")["learned"] == 48
+
+
+def test_a_late_point_among_whole_numbers_and_semicolons_is_not_guessed(cli):
+    Path("feed").write_text(
+        "x;y\n" + "".join(f"{n % 900};{n % 7}\n" for n in range(2500)) + "1.000;1\n1,5;2.5\n"
+    )
+    assert cli("replay feed --target y")["skipped"] == {"ambiguous number": 1}
 
 
 def test_a_row_of_totals_is_not_learned(cli, expected):
