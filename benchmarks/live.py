@@ -186,6 +186,20 @@ def group(folder):
             per_second,
         )
 
+        fill(
+            broker,
+            "few",
+            frame[:300_000].with_columns(symbol="S" + symbols[:300_000]),
+            1000,
+            partitions=6,
+        )
+        words = ["few" if word == "ticks" else word for word in worker("loud", "--stop-at-end")]
+        loud = once([*words, "--output-topic", "predictions"])
+        figures = (
+            f"{per_second(loud.seconds / 300_000)}, {1e6 * loud.cpu / 300_000:.0f} µs of CPU each"
+        )
+        yield "One worker with `--output-topic`, 300,000 records", figures, "", "", ""
+
         def learned(name):
             return json.loads(
                 once([*OURS, "inspect", "--group", name, "--brokers", broker.address, "--json"]).out

@@ -26,6 +26,8 @@ class Mark(msgspec.Struct, frozen=True):
     inode: int = 0
     found: int = 0
     """When the file was first followed, in nanoseconds."""
+    retired: bool = False
+    """The file is no longer followed, and is remembered so that it is not taken for a new one."""
 
 
 @dataclass(frozen=True)

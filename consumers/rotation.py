@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,6 +52,22 @@ def successors(live: Path, old: Mark, known: Collection[int]) -> list[Path]:
         if status.st_ino not in known and status.st_mtime_ns >= old.found
     ]
     return [path for _, path in sorted(later)]
+
+
+def is_known(path: Path, live: Path, heads: Iterable[bytes], retired: Iterable[Mark]) -> bool:
+    """Whether a file is a copy of the live one, or begins as a followed or a retired one does."""
+    start = _start(path)
+    # One line is no evidence: it may be the header that all the files share.
+    shared = (h[: len(start)] for h in (*heads, _start(live)) if h[: len(start)] == start[: len(h)])
+    return any(len(each.splitlines()) > 1 for each in shared) or any(
+        mark.line > 1 and digest(start[: mark.offset]) == mark.head for mark in retired
+    )
+
+
+def _start(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(WITNESS_BYTES)
+    return b""
 
 
 def _siblings(live: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from consumers import rotation
-from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of, whole_lines
+from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of
 from consumers.source import (
     BLOCK_BYTES,
     MAX_LINE_BYTES,
@@ -20,6 +22,9 @@ from consumers.source import (
 )
 
 log = logging.getLogger(__name__)
+
+REMEMBERED = 30
+"""Retired files."""
 
 
 @dataclass
@@ -34,10 +39,10 @@ class Tail(Source):
     """Follows the file at `path`, and the one before it for the sake of late writes."""
 
     def __init__(self, path: str, position: Position | None, from_end: bool = False) -> None:
-        self._path = Path(os.path.abspath(path))
+        self._path = Path(path)
         self._files: list[_File] = []  # Oldest first.
         self._samples: list[Block] = []
-        self._last: Mark | None = None  # The newest file that is no longer followed.
+        self._retired: list[Mark] = []
         self._active = time.monotonic()
         if self._path.exists() and not self._path.is_file():
             raise WrongSource(f"{path} is not a regular file. To read a pipe, use `replay`.")
@@ -52,12 +57,18 @@ class Tail(Source):
             self._add_sample(file)
 
     def _resume(self, marks: list[Mark]) -> None:
-        for mark in reversed(marks):
+        self._retired = [mark for mark in marks if mark.retired]
+        for mark in reversed([mark for mark in marks if not mark.retired]):
             path = rotation.find(self._path, mark, self._inodes())
-            if mark is marks[-1] and self._path not in (path, Path(os.path.abspath(mark.path))):
+            is_ours = path == self._path or os.path.abspath(mark.path) == os.path.abspath(
+                self._path
+            )
+            if mark is marks[-1] and not is_ours:
                 raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
             if path and (mark is marks[-1] or path != self._path):
                 self._files.insert(0, self._reopen(path, mark))
+                if path != self._path and self._files[0].cursor.inode != mark.inode:
+                    self._warn_of_copy(path)
             elif mark is marks[-1]:
                 self._lose(mark)
             elif not mark.offset:
@@ -72,13 +83,23 @@ class Tail(Source):
         return _File(descriptor, Cursor(str(self._path), *place, head, edge, inode, found))
 
     def _lose(self, mark: Mark) -> None:
-        self._last = mark
+        self._remember(mark)
         log.warning(
             "%s was truncated or replaced after line %s, and no copy of it is beside it. Any lines "
             "that followed are lost. Reading the new file from its start.",
             self._path,
             f"{mark.line:,}",
         )
+
+    def _warn_of_copy(self, copy: Path) -> None:
+        log.warning(
+            "%s was copied to %s and truncated. Any lines written between the two are lost.",
+            self._path,
+            copy,
+        )
+
+    def _remember(self, mark: Mark) -> None:
+        self._retired = [*self._retired[-REMEMBERED:], replace(mark, retired=True)]
 
     def _skip_to_end(self) -> None:
         file = self._follow(self._path)
@@ -125,7 +146,13 @@ class Tail(Source):
                 return []
             live = [self._path] if status.st_size else []
         newest = self._newest()
-        return (rotation.successors(self._path, newest, self._inodes()) if newest else []) + live
+        between = rotation.successors(self._path, newest, self._inodes()) if newest else []
+        heads = [file.cursor.head for file in self._files]
+        return [
+            path
+            for path in between
+            if not rotation.is_known(path, self._path, heads, self._retired)
+        ] + live
 
     def _inodes(self) -> list[int]:
         return [file.cursor.inode for file in self._files]
@@ -137,12 +164,17 @@ class Tail(Source):
                 old, self._files[-1] = self._files[-1], self._reopen(self._path, mark)
                 os.close(old.descriptor)
                 return
+        for file in self._files[-1:]:
+            size = os.fstat(file.descriptor).st_size
+            if size and os.pread(file.descriptor, 1, size - 1) != b"\n":
+                log.warning(
+                    "The rotated file ends in an unfinished line, which is not learned yet."
+                )
         for path in self._newer():
             self._follow(path)
 
     def _newest(self) -> Mark | None:
-        marks = [*self._marks(), *filter(None, [self._last])]
-        return max(marks, key=lambda mark: mark.stream, default=None)
+        return max(self._marks(), key=lambda mark: mark.stream, default=None)
 
     def _follow(self, path: Path) -> _File:
         newest, now = self._newest(), time.time_ns()
@@ -157,8 +189,7 @@ class Tail(Source):
         """Let go of all but the last two files. They have just been read to their ends."""
         while len(self._files) > 2:
             old = self._files.pop(0)
-            if os.fstat(old.descriptor).st_size > old.cursor.offset:
-                log.warning("A rotated file ends in an unfinished line, which was not learned.")
+            self._remember(old.cursor.mark())
             os.close(old.descriptor)
 
     def _read(self, file: _File) -> FileBlock | None:
@@ -178,11 +209,20 @@ class Tail(Source):
         if data.startswith(b"\0"):  # The hole left by a writer whose file was truncated under it.
             file.cursor = cursor.past(data[: len(data) - len(data.lstrip(b"\0"))], 0)
             return FileBlock(file.cursor, b"", self._marks(file))
-        if not (size := whole_lines(data, cursor)):
+        if not (size := data.rfind(b"\n") + 1):
+            if len(data) > MAX_LINE_BYTES:
+                file.cursor = cursor.past(data, 0)
+                return FileBlock(file.cursor, b"", self._marks(file))
             # A write within the same clock tick leaves the times as they are.
             file.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
             return None
-        block = FileBlock(cursor, data[:size], self._marks(file))
+        # What is left of a line that was too long must not pass for a record.
+        is_rest = cursor.edge[-1:] not in (b"", b"\n", b"\0") and data[:1] not in b"\r\n"
+        block = FileBlock(
+            cursor, data[: data.find(b"\n") + 1 if is_rest else size], self._marks(file)
+        )
+        if is_rest:
+            block.data = b'"The rest of a line that was too long, or was read unfinished\n'
         file.cursor = block.end
         return block
 
@@ -192,11 +232,7 @@ class Tail(Source):
         copy = rotation.find(self._path, mark, self._inodes())
         os.close(self._files.pop(index).descriptor)
         if copy:
-            log.warning(
-                "%s was copied to %s and truncated. Any lines written between the two are lost.",
-                self._path,
-                copy,
-            )
+            self._warn_of_copy(copy)
             self._files.insert(index, self._reopen(copy, mark))
             return self._read(self._files[index])
         if index == len(self._files):
@@ -204,7 +240,7 @@ class Tail(Source):
         return None
 
     def _marks(self, but: _File | None = None) -> list[Mark]:
-        return [file.cursor.mark() for file in self._files if file is not but]
+        return self._retired + [file.cursor.mark() for file in self._files if file is not but]
 
     def backlog(self) -> tuple[int, str]:
         unread = 0

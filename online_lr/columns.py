@@ -25,7 +25,7 @@ def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
     names, find = survey.dialect.names, survey.names.find
     target = parse(settings.target, names)
     of_target = [find(name) for name in names_in(target)]
-    features = list(settings.features) or _others(settings, survey, [*of_target, *time], final)
+    features = list(settings.features) or _others(settings, survey, of_target, time, final)
     trees = [parse(feature, names) for feature in features]
     resolved = [find(tree) if isinstance(tree, str) else tree for tree in trees]
     if len(set(resolved)) < len(resolved):
@@ -40,17 +40,22 @@ def choose(settings: Settings, survey: Survey, final: bool) -> Columns:
     return Columns(settings.target, features, inputs, time, settings.key, settings.timed)
 
 
-def _others(settings: Settings, survey: Survey, taken: list[str], final: bool) -> list[str]:
+def _others(
+    settings: Settings, survey: Survey, of_target: list[str], time: list[str], final: bool
+) -> list[str]:
     """The default features."""
+    taken = [*of_target, *time]
     for name in filter(None, (settings.key, *conditions(settings))):
         taken = taken + survey.names.matches(name)
-    others = [name for name in survey.numeric_columns(final) if name not in taken]
+    others = [name for name in survey.numeric_columns(final, of_target) if name not in taken]
     if not others and not settings.horizon:
         raise Undecided(
             f"No other column holds numbers, of: {listed(survey.names.all)}. Name the features, "
             f"or predict the target from its past with --features 'lag({settings.target},1)'."
         )
-    if survey.empty:
+    if others and survey.dialect.format == "json":  # Its first messages decide, so show how.
+        log.info("Features: %s.", listed(others))
+    if survey.empty and survey.dialect.format != "json":
         log.info("These columns start empty, and are not features: %s.", listed(survey.empty))
     return others or [settings.target]
 

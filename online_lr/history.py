@@ -106,7 +106,7 @@ def _model_changes(a: Result, b: Result) -> Result:
 
 
 def rollback(path: Path, number: int, skip: bool) -> Result:
-    """Save checkpoint `number` again as the newest. Nothing is deleted, so this can be undone."""
+    """Save checkpoint `number` again as the newest. The last is kept, so this can be undone."""
     if not path.is_dir():
         raise Mistake(f"{path} is not a state folder.")
     with folder.Folder(path).locked() as store:
@@ -116,7 +116,8 @@ def rollback(path: Path, number: int, skip: bool) -> Result:
             snapshot = _at_present(snapshot, Snapshot.of(newest[1]))
         origin = f"rollback to {number}" if snapshot.state.origin != "refit" else "refit"
         snapshot = resume.with_state(snapshot, origin=origin, saved_at=datetime.now(UTC))
-        written = store.write(snapshot.checkpoint(), prune=False)
+        store.pin(newest[0])
+        written = store.write(snapshot.checkpoint())
         return describe(store.file(written), snapshot) | {
             "rolled_back_to": number,
             "undo": newest[0],

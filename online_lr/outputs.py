@@ -3,7 +3,9 @@
 import io
 import logging
 import os
+import select
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -105,8 +107,8 @@ def rejects(records: Records, examples: Examples, rows: Array) -> pl.DataFrame:
 class FileSink:
     """A CSV or JSON Lines file that a resume cuts back to its checkpoint's length."""
 
-    def __init__(self, name: str, saved: Written | None) -> None:
-        self._name, self._path = name, Path(name)
+    def __init__(self, name: str, saved: Written | None, stop: threading.Event) -> None:
+        self._name, self._path, self._stop = name, Path(name), stop
         self._is_json = self._path.suffix.lower() in _JSON_SUFFIXES
         if self._path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
             raise Mistake(f"Cannot write {name}. Outputs are .csv or .jsonl.")
@@ -132,10 +134,11 @@ class FileSink:
         self.is_new = not self._is_stream and (not saved or saved.length != self._length)
 
     def _cut_back(self, descriptor: int, saved: Written) -> None:
-        if digest(witnesses(descriptor, saved.length)[1]) == saved.edge:
+        size = os.fstat(descriptor).st_size
+        if size >= saved.length and digest(witnesses(descriptor, saved.length)[1]) == saved.edge:
             self._length = saved.length
             os.ftruncate(descriptor, saved.length)
-        elif os.fstat(descriptor).st_size:
+        elif size:
             self.close()
             raise Mistake(
                 f"{self._name} does not hold the {saved.length:,} bytes that the checkpoint wrote, "
@@ -146,6 +149,8 @@ class FileSink:
 
     def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
         assert self._descriptor is not None
+        with self._writing():
+            self._clear()
         buffer = io.BytesIO()
         if self._is_json:
             rows.write_ndjson(buffer)
@@ -153,18 +158,24 @@ class FileSink:
             _as_text(rows, self._terminal).write_csv(buffer, include_header=not self._length)
         data = buffer.getbuffer()
         with self._writing():
-            self._clear()
             self._length += len(data)
             while data:
+                while self._is_stream and not select.select([], [self._descriptor], [], 2)[1]:
+                    if self._stop.is_set():
+                        raise Failure(
+                            f"Nothing reads {self._name}. Stopping at the last checkpoint."
+                        )
                 data = data[os.write(self._descriptor, data) :]
 
     def finish(self) -> None:
         self._clear()
 
     def _clear(self) -> None:
-        if self._stale and self._descriptor is not None:
-            os.ftruncate(self._descriptor, 0)
-            self._stale = False
+        """Empty a stale file, and take the length as it is: the user may have truncated it."""
+        if self._descriptor is not None and not self._is_stream:
+            if self._stale:
+                os.ftruncate(self._descriptor, 0)
+            self._stale, self._length = False, os.fstat(self._descriptor).st_size
 
     def written(self) -> Written | None:
         if self._is_stream or self._descriptor is None:

@@ -12,6 +12,7 @@ from online_lr.errors import Mistake
 from online_lr.features.stage import Features
 from online_lr.flow import Columns, Examples, Records, is_bad
 from online_lr.learners.state import Array, Estimates, Floats
+from online_lr.records.dialect import Dialect
 from online_lr.result import Result, summarise
 from online_lr.saver import Saver
 from online_lr.settings import Settings
@@ -40,7 +41,8 @@ class Pipeline:
         self.settings, self._saved, self._new_learner = settings, saved, new_learner
         self._sinks, self._saver = sinks, saver
         self.counts = copy.copy(saved.state.counts)
-        self.tally = Tally(self.counts, judge_first=not (saved.state.dialects or settings.lenient))
+        is_under_way = saved.state.dialects and self.counts.learned
+        self.tally = Tally(self.counts, judge_first=not (is_under_way or settings.lenient))
         self.columns = saved.state.columns
         self.features: Features | None = None
         self.learner: Learner | None = None
@@ -123,6 +125,10 @@ class Pipeline:
     def keys(self) -> list[str]:
         return self.features.keys if self.features else []
 
+    @property
+    def dialects(self) -> dict[int, Dialect]:
+        return self._saved.state.dialects if self._last is None else self._last.dialects
+
     def result(self, most: int | None = None) -> Result:
         estimates = self.learner.estimates() if self.learner and most != 0 else None
         return summarise(self.counts, self.columns, self.keys, estimates, most)
@@ -137,7 +143,7 @@ class Pipeline:
             self.keys,
             copy.copy(self.counts),
             before.position if last is None else last.block.position(last.end),
-            before.dialects if last is None else last.dialects,
+            self.dialects,
             before.outputs | {role: length for role, length in written.items() if length},
         )
         if not (self.features and self.learner):

@@ -52,6 +52,8 @@ class Session(ExitStack):
         if settings.state:
             folder = self.enter_context(Folder(settings.state).locked())
             found = None if settings.fresh else folder.newest()
+            if settings.fresh and folder.numbers():
+                folder.pin(folder.numbers()[-1])
         saved = resume.blank(settings)
         if found:
             settings, saved = resume.reconcile(settings, Snapshot.of(found[1]), _WAY_OUT)
@@ -85,10 +87,11 @@ class Session(ExitStack):
         )
         source, resumed = resume_source(self.source, settings, position, may_move)
         if not resumed:
-            saved = resume.with_state(saved, position=source.start(), dialects={})
+            saved = resume.with_state(
+                saved, position=source.start(), dialects={} if position else saved.state.dialects
+            )
         choose = choose or partial(columns.choose, settings)
-        encoding = None if self.source.kind == "replay" else settings.encoding
-        reader = Reader(settings, choose, saved.state.columns, saved.state.dialects, encoding)
+        reader = Reader(settings, choose, saved.state.columns, saved.state.dialects, source.live)
         self.feed = Feed(source, reader)
         self.callback(self.feed.close)
 
@@ -120,7 +123,7 @@ class Session(ExitStack):
                 if any(same_file(name, other) for other in taken):
                     raise Mistake(f"--{role} {name} would overwrite a file that this run uses.")
                 taken.append(name)
-                sinks[role] = FileSink(name, saved.state.outputs.get(role))
+                sinks[role] = FileSink(name, saved.state.outputs.get(role), self.stop)
                 self.callback(sinks[role].close)
         if settings.output_topic:
             sinks["topic"] = self._open_topic(settings.output_topic)

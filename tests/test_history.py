@@ -79,6 +79,12 @@ def test_rollback_reads_the_feed_again_and_can_be_undone(cli, result):
     assert cli(RUN) == result and Path("out.csv").read_bytes() == output
 
 
+def test_the_checkpoint_that_undoes_a_rollback_outlasts_the_others(cli, result):
+    cli("rollback s --to 1")
+    cli(RUN + " --checkpoint-every 5")
+    assert cli("rollback s --to 3")["models"] == result["models"]
+
+
 def test_rollback_can_skip_the_bad_hour(cli, result):
     assert cli("rollback s --to 1 --skip")["skipped"] == {"rolled back": 200}
     more = frame(50, seed=1)

@@ -103,11 +103,11 @@ def install(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = _BulkRecords
 
 
-def lines(buffer: Array, starts: Array, sizes: Array) -> bytes:
-    """These parts of a buffer, each as one line. Its own newlines become spaces."""
+def lines(buffer: Array, starts: Array, sizes: Array, for_newline: bytes = b" ") -> bytes:
+    """These parts of a buffer, each as one line."""
     starts, sizes = np.array(starts), np.maximum(sizes, 0)
     text = np.empty(sizes.sum() + len(sizes), np.uint8)
-    _copy_lines(buffer, starts, sizes, text)
+    _copy_lines(buffer, starts, sizes, ord(for_newline), text)
     return text.tobytes()
 
 
@@ -154,11 +154,11 @@ def _varint(buffer: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @kernel
-def _copy_lines(buffer: Array, starts: Array, sizes: Array, text: Array) -> None:
+def _copy_lines(buffer: Array, starts: Array, sizes: Array, for_newline: int, text: Array) -> None:
     at = 0
     for i in range(len(starts)):
         source, line = buffer[starts[i] :], text[at:]
         for j in range(sizes[i]):
-            line[j] = 0x20 if source[j] == 0x0A else source[j]
+            line[j] = for_newline if source[j] == 0x0A else source[j]
         line[sizes[i]] = 0x0A
         at += sizes[i] + 1

@@ -26,7 +26,16 @@ class MessageBlock(Block):
     def field(self, name: str) -> bytes | Array:
         if name == TIMESTAMP:
             return self._messages["timestamp"]
-        return lines(self._buffer, self._messages["key_at"], self._messages["key_size"])
+        starts, sizes = self._messages["key_at"], np.maximum(self._messages["key_size"], 0)
+        text = lines(self._buffer, starts, sizes, for_newline=b"\0")
+        if _is_text(text.replace(b"\n", b"")):
+            return text
+        keys = (
+            self._buffer[at : at + size].tobytes() for at, size in zip(starts, sizes, strict=True)
+        )
+        return b"".join(
+            (key if _is_text(key) else b"0x" + key.hex().encode()) + b"\n" for key in keys
+        )
 
     def position(self, lines: int) -> Position:
         if lines == self.count:
@@ -37,6 +46,11 @@ class MessageBlock(Block):
 
     def place(self, line: int) -> str:
         return f"{self.name}, partition {self.partitions[line]}, offset {self.offsets[line]}"
+
+
+def _is_text(key: bytes) -> bool:
+    """Binary keys, such as integers, are shown in hexadecimal so that they stay distinct."""
+    return key.decode(errors="surrogateescape").isprintable()
 
 
 @dataclass

@@ -78,16 +78,22 @@ class Folder:
             )
         return None
 
-    def write(self, checkpoint: Checkpoint, prune: bool = True) -> int:
+    def write(self, checkpoint: Checkpoint) -> int:
         """Add a checkpoint, and only when it is safe on disk drop old ones. Return its number."""
         numbers = self.numbers()
         number = max(numbers, default=0) + 1
         write_file(self.file(number), checkpoint)
-        if prune:
-            saved_at = {each: self.file(each).stat().st_mtime for each in [*numbers, number]}
-            for old in set(numbers) - worth_keeping(saved_at):
-                self.file(old).unlink()
+        saved_at = {each: self.file(each).stat().st_mtime for each in [*numbers, number]}
+        pinned = {int(file.suffix[1:]) for file in self.path.glob("keep.[0-9]*")}
+        for old in set(numbers) - worth_keeping(saved_at) - pinned:
+            self.file(old).unlink()
         return number
+
+    def pin(self, number: int) -> None:
+        """Keep this checkpoint until another is pinned, so that a change can be undone."""
+        for file in self.path.glob("keep.[0-9]*"):
+            file.unlink()
+        (self.path / f"keep.{number}").touch()
 
 
 def worth_keeping(saved_at: Mapping[int, float]) -> set[int]:

@@ -5,9 +5,11 @@ import numpy as np
 from consumers.jit import kernel
 from online_lr.learners.state import Array
 
-CLOCK = np.dtype([("latest", "i8"), ("before", "i8"), ("disputes", "i8"), ("ticks", "i8")])
+CLOCK = np.dtype(
+    [(name, "i8") for name in ("latest", "ticks", "leap_from", "leap", "leapt_at", "disputes")]
+)
 DISPUTES = 10
-"""This many records in a row outvote a lone time from the future."""
+"""This many records in a row outvote fewer that came from the future."""
 
 
 @kernel
@@ -15,12 +17,19 @@ def find_late(clocks: Array, keys: Array, times: Array, late: Array) -> None:
     for i in range(len(times)):
         clock, time = clocks[keys[i]], times[i]
         late[i] = clock.ticks > 0 and time < clock.latest
+        is_recent = clock.ticks - clock.leapt_at < DISPUTES
         if late[i]:
-            only_the_latest_differs = clock.ticks == 1 or time >= clock.before
-            clock.disputes = clock.disputes + 1 if only_the_latest_differs else 0
+            # It disputes the longest recent step if it carries on from before that step.
+            follows_on = is_recent and 0 <= time - clock.leap_from < clock.leap // 2
+            clock.disputes = clock.disputes + 1 if follows_on or clock.ticks < DISPUTES else 0
             if clock.disputes < DISPUTES:
                 continue
-            late[i], clock.latest = False, time
-        clock.before, clock.latest = clock.latest, time
-        clock.disputes = 0
+            late[i], clock.leap = False, 0
+        elif clock.ticks and (time - clock.latest >= clock.leap or not is_recent):
+            clock.leap_from, clock.leap, clock.leapt_at = (
+                clock.latest,
+                time - clock.latest,
+                clock.ticks,
+            )
+        clock.latest, clock.disputes = time, 0
         clock.ticks += 1

@@ -12,8 +12,6 @@ from online_lr.learners.state import Array
 
 log = logging.getLogger(__name__)
 
-MAX_KEY_LENGTH = 1000
-
 
 class Keys:
     def __init__(self, names: Iterable[str], most: int) -> None:
@@ -47,10 +45,6 @@ class Keys:
                     raise Mistake(
                         f"Key {shorten(key, 40)!r} is one more than the limit of {self._most:,}. "
                         "Check that --key names the symbol's column, or raise --max-keys."
-                    )
-                if len(key) > MAX_KEY_LENGTH:
-                    raise Mistake(
-                        f"Key {shorten(key, 40)!r} is over {MAX_KEY_LENGTH:,} characters."
                     )
                 self._numbers[key] = len(self)
                 self._look_for_twin(key)

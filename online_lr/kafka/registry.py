@@ -9,9 +9,8 @@ import msgspec
 from kafka import KafkaConsumer, TopicPartition
 
 from consumers.kafka.cluster import LATEST, Cluster
-from online_lr.errors import Mistake, listed
+from online_lr.errors import listed
 from online_lr.kafka.sink import Sender
-from online_lr.snapshot import State
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +18,7 @@ KEYS_IN_A_MESSAGE = 500
 
 
 class Registry(ExitStack):
-    """The group's topic and settings, its features, and the partition of each key."""
+    """The group's topic and settings, its columns and dialect, and the partition of each key."""
 
     def __init__(self, cluster: Cluster, group: str, stop: threading.Event) -> None:
         super().__init__()
@@ -49,16 +48,8 @@ class Registry(ExitStack):
             self._say([{subject: proposal}])
         return self._agreed[subject]
 
-    def note(self, partition: int, state: State) -> None:
-        """Check a partition's features against the group's, and claim its new keys."""
-        if state.columns:
-            features = self.agree("features", state.columns.features)
-            if features != state.columns.features:
-                raise Mistake(
-                    f"Partition {partition} has the features {listed(state.columns.features)}, and "
-                    f"the group has {listed(features)}. Name them with --features, in a new group."
-                )
-        new = [key for key in state.keys if partition not in self._homes.get(key, ())]
+    def claim(self, partition: int, keys: list[str]) -> None:
+        new = [key for key in keys if partition not in self._homes.get(key, ())]
         if batches := [
             new[at : at + KEYS_IN_A_MESSAGE] for at in range(0, len(new), KEYS_IN_A_MESSAGE)
         ]:

@@ -7,13 +7,18 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+import msgspec
+
 from consumers.kafka.cluster import Cluster
-from online_lr import resume
+from online_lr import columns, resume
 from online_lr.errors import Failure
+from online_lr.flow import Columns
 from online_lr.kafka.registry import Registry
 from online_lr.kafka.sink import TopicSink
 from online_lr.kafka.store import TRANSACTION_SECONDS, TopicStore
 from online_lr.outputs import Sink
+from online_lr.records.dialect import Dialect
+from online_lr.records.survey import Survey
 from online_lr.result import Result
 from online_lr.session import Session
 from online_lr.settings import Settings
@@ -42,7 +47,7 @@ class Share(Session):
         self.error: BaseException | None = None
         self.final: Snapshot | None = None
         """The state at the partition's end."""
-        self.latest: Result | None = None
+        self._latest: Result | None = None
         self._looked_at = 0.0
         self.watch = self._look
 
@@ -55,8 +60,9 @@ class Share(Session):
                 self._store = self.enter_context(closing(store))
                 found = store.newest()
                 saved = Snapshot.of(found) if found else resume.blank(self.settings)
+                saved = self._like_the_others(saved)
                 new_bank = partial(resume.bank, self.settings, saved)
-                if self.open(saved, new_bank, None, self._save, TRANSACTION_SECONDS / 3):
+                if self.open(saved, new_bank, self._choose, self._save, TRANSACTION_SECONDS / 3):
                     self.save()
                 log.info(
                     "Learning partition %d, after %s records.",
@@ -70,6 +76,20 @@ class Share(Session):
         except BaseException as error:
             self.error = error
 
+    def _like_the_others(self, saved: Snapshot) -> Snapshot:
+        """A new partition is read as the group's are, whatever its own first messages are like."""
+        if saved.state.columns or not (dialect := self._registry.agreed("dialect")):
+            return saved
+        given = msgspec.convert(self._registry.agreed("columns"), Columns)
+        return resume.with_state(
+            saved, columns=given, dialects={-1: msgspec.convert(dialect, Dialect)}
+        )
+
+    def _choose(self, survey: Survey, final: bool) -> Columns:
+        agreed = self._registry.agreed("columns")
+        own = agreed or msgspec.to_builtins(columns.choose(self.settings, survey, final))
+        return msgspec.convert(self._registry.agree("columns", own), Columns)
+
     def _open_sinks(self, saved: Snapshot) -> dict[str, Sink]:
         topic = self.settings.output_topic
         return {"topic": TopicSink(self._store.sender, topic)} if topic else {}
@@ -77,9 +97,23 @@ class Share(Session):
     def _save(self, snapshot: Snapshot) -> None:
         if self.lost:
             raise Failure("the group has given it to another worker")
-        self._registry.note(self.partition, snapshot.state)
+        self._registry.claim(self.partition, snapshot.state.keys)
         self._store.write(snapshot.checkpoint())
 
     def _look(self) -> None:
+        if dialect := self.pipeline.dialects.get(0):
+            self._registry.agree("dialect", msgspec.to_builtins(dialect))
         if (now := time.monotonic()) - self._looked_at >= 1:
-            self._looked_at, self.latest = now, self.status(20)
+            self._looked_at, self._latest = now, self.status(20)
+
+    @property
+    def latest(self) -> Result | None:
+        """The last status, aged: a share that is held up takes no new one."""
+        if not (status := self._latest):
+            return None
+        since = time.monotonic() - self._looked_at
+        return status | {
+            "checkpoint_age": status["checkpoint_age"] + since,
+            "lag": self.feed.source.backlog(),
+            "up": self.feed.source.answers and since < 10,
+        }

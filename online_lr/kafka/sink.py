@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +28,7 @@ class Sender:
         # An outage is waited out, however long it lasts.
         defaults = {"batch_size": 1 << 18, "delivery_timeout_ms": 2**31 - 1, "max_block_ms": 30_000}
         self.producer = cluster.client(KafkaProducer, **defaults | options)
+        self._in_transactions = "transactional_id" in options
         self._unconfirmed = 0
         self._errors: list[Exception] = []
 
@@ -50,20 +52,38 @@ class Sender:
             raise self._failure(self._errors[0]) from self._errors[0]
 
     def wait(self, attempt: Callable[[], object]) -> None:
-        """Repeat an attempt that times out, unless the run is being stopped."""
+        """Repeat an attempt that times out, unless the run is being stopped.
+
+        A transaction is given up instead: after an outage kafka-python may never resume it.
+        """
         said = False
         while True:
             try:
                 attempt()
                 return
             except errors.KafkaTimeoutError as error:
-                if self._stop.is_set():
+                if self._stop.is_set() or (self._in_transactions and said):
                     raise self._failure(error) from error
                 if not said:
                     log.warning(
                         "Kafka at %s is not taking messages. Waiting.", self._cluster.address
                     )
                 said = True
+
+    def promptly(self, call: Callable[[], object]) -> None:
+        """Make a call that has no timeout of its own, and give up on it if it hangs."""
+        outcome = Future[object]()
+
+        def work() -> None:
+            try:
+                outcome.set_result(call())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        if not wait([outcome], 2 * PATIENCE_SECONDS).done:
+            raise errors.KafkaTimeoutError("no answer about the transaction")
+        outcome.result()
 
     def _failure(self, error: Exception) -> Failure:
         return Failure(f"Cannot write to Kafka at {self._cluster.address}: {error}")

@@ -81,8 +81,8 @@ class TopicStore:
             for p, o in position["offsets"].items()
         }
         with self._cluster.explaining():
-            producer.send_offsets_to_transaction(offsets, self._group)
-            producer.commit_transaction()
+            self.sender.promptly(lambda: producer.send_offsets_to_transaction(offsets, self._group))
+            self.sender.promptly(producer.commit_transaction)
             producer.begin_transaction()
 
     def close(self) -> None:

@@ -20,6 +20,7 @@ from online_lr.kafka import store
 from online_lr.kafka.connect import connection
 from online_lr.kafka.registry import Registry
 from online_lr.kafka.share import Share
+from online_lr.records.dialect import Undecided
 from online_lr.result import Result, of_snapshot
 from online_lr.settings import Settings, spell
 from online_lr.snapshot import Counts, Snapshot, State, saved_settings
@@ -47,6 +48,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
         self._shares: dict[int, Share] = {}
         self._assigned: set[int] | None = None  # None during a rebalance.
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
+        self._doubts = Counter[int]()
         self._not_before: dict[int, float] = {}
 
     def learn(self) -> Result:
@@ -146,7 +148,10 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             for partition in self._assigned:
                 share = self._shares.get(partition)
                 if share and share.error:
-                    if not _is_passing(share.error):
+                    # Another partition may show within moments how this one is to be read.
+                    self._doubts[partition] += isinstance(share.error, Undecided)
+                    in_doubt = isinstance(share.error, Undecided) and self._doubts[partition] <= 3
+                    if not (in_doubt or _is_passing(share.error)):
                         raise share.error
                     log.warning(
                         "Partition %d goes back to its last checkpoint: %s", partition, share.error
@@ -183,7 +188,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
 
     def status(self, most: int) -> Result:
         """The shares' statuses, added up."""
-        parts = {p: share.latest for p, share in list(self._shares.items()) if share.latest}
+        parts = {p: part for p, share in list(self._shares.items()) if (part := share.latest)}
         models = [
             m | {"key": m["key"] or f"partition {p}"}
             for p, part in parts.items()
@@ -198,7 +203,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             ),
             "models": sorted(models, key=lambda model: -model["learned"])[:most],
             "lag": (sum(part["lag"][0] for part in parts.values()), "records"),
-            "up": all(part["up"] for part in parts.values()),
+            "up": len(parts) == len(self._assigned or ()) and all(p["up"] for p in parts.values()),
             "checkpoint_age": max(
                 (part["checkpoint_age"] for part in parts.values()), default=None
             ),

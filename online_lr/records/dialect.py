@@ -16,6 +16,10 @@ class Undecided(Mistake):
     """The head does not settle the dialect, but more records might."""
 
 
+class NoRecords(Undecided):
+    """There is a header at most."""
+
+
 class Spelling(msgspec.Struct, frozen=True):
     """How a file writes its times."""
 

@@ -10,6 +10,9 @@ from online_lr.records import messages, numbers, parquet, table, times
 from online_lr.records.dialect import Dialect, Names
 from online_lr.records.survey import satisfies
 
+MAX_TEXT_BYTES = 1000
+"""Of a key or a time."""
+
 
 class Parser:
     def __init__(
@@ -39,9 +42,11 @@ class Parser:
         doubtful[:skip] = False
         if len(again := np.flatnonzero(doubtful)):
             faults = self._read_carefully(block, data, again, values, texts, reasons)
+        if block.fields:  # Unlike an empty row, every message is accounted for.
+            reasons[reasons == Reason.NOT_A_RECORD] = Reason.EMPTY_MESSAGE
+        reasons[:skip] = Reason.NOT_A_RECORD
         if block.fields:
             reasons[np.diff(block.bounds) == 1] = Reason.EMPTY_MESSAGE
-        reasons[:skip] = Reason.NOT_A_RECORD
         keys, stamps, clock = self._interpret(texts, reasons)
 
         lines = np.flatnonzero(reasons != Reason.NOT_A_RECORD)
@@ -133,6 +138,11 @@ class Parser:
 
         for name, allowed in self._where.items():
             reject(~satisfies(texts[name], allowed), Reason.FILTERED_OUT)
+        for name in filter(None, (self._key, *self._time)):
+            if (sizes := texts[name].str.len_bytes().fill_null(0).to_numpy()).max(
+                initial=0
+            ) > MAX_TEXT_BYTES:
+                reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
         keys = stamps = clock = None
         if self._key:
             keys = texts[self._key].str.strip_chars()

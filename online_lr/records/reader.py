@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from consumers.cursor import FileBlock
 from consumers.source import Block
 from online_lr.errors import Mistake
 from online_lr.flow import Columns, Records
 from online_lr.records import parquet
-from online_lr.records.dialect import Dialect, Undecided
+from online_lr.records.dialect import Dialect, NoRecords, Undecided
 from online_lr.records.parser import Parser
 from online_lr.records.survey import HEAD_BYTES, HEAD_LINES, Survey, conditions, head_of
 from online_lr.settings import Settings
@@ -22,6 +24,9 @@ Chooser: TypeAlias = Callable[[Survey, bool], Columns]
 Parse: TypeAlias = Callable[[], Records]
 """Parses one block. Any thread may call it."""
 
+MOST_UNWANTED_BYTES = 64 << 20
+"""How much of a JSON feed may come before the first message that `--where` keeps."""
+
 
 class Reader:
     def __init__(
@@ -30,12 +35,13 @@ class Reader:
         choose: Chooser,
         columns: Columns | None,
         dialects: dict[int, Dialect],
-        encoding: str | None = None,
+        live: bool,
     ) -> None:
-        self._settings, self._choose, self._encoding = settings, choose, encoding
+        self._settings, self._choose, self._live = settings, choose, live
         self._columns, self._dialects = columns, dialects
+        self._where = conditions(settings)
         self._parsers: dict[int, Parser] = {}
-        self._held: list[Block] = []
+        self._held: dict[int, _Held] = {}
         self.doubt: str | None = None
         """Why records are being held back, if they are."""
         self._said = ""
@@ -43,60 +49,73 @@ class Reader:
 
     def read(self, block: Block) -> Iterator[Parse]:
         """Blocks are held back until their file's dialect is decided."""
-        if self._held and self._held[0].stream != block.stream:
-            yield from self.finish()
+        # A tail still watches the file before for late writes.
+        for stream in [each for each in self._held if each < block.stream - self._live]:
+            yield from self._give_up(stream, is_last=False)
         if block.stream in self._dialects:
             if not block.sample:
                 yield self._parse(block, 0)
-            return
-        if not block.count:
-            return
-        self._held.append(block)
-        lines, size = sum(b.count for b in self._held), sum(len(b.data) for b in self._held)
-        enough = lines >= HEAD_LINES or size > HEAD_BYTES
-        try:
-            self._decide(final=enough)
-        except Undecided as doubt:
-            if enough:
-                raise
-            self.doubt = str(doubt) if lines > 1 else None
-        else:
-            yield from self._release()
+        elif block.count:
+            held = self._held.setdefault(block.stream, _Held(self._where))
+            if held.add(block, self._text(block)):
+                try:
+                    yield from self._release(block.stream, final=held.is_enough)
+                except Undecided as doubt:
+                    is_known = self._columns and not isinstance(doubt, NoRecords)
+                    if held.is_enough or is_known:
+                        raise
+                    self.doubt = str(doubt) if held.lines > 1 else None
 
     def finish(self) -> Iterator[Parse]:
-        """No more of this file will come: make the best of what is held."""
-        if self._held:
-            try:
-                self._decide(final=True)
-            except Undecided:
-                if self._columns is None or sum(each.count for each in self._held) > 1:
-                    raise
-                self._held.clear()  # A later file that has only its header.
-            yield from self._release()
+        for stream in list(self._held):
+            yield from self._give_up(stream, is_last=True)
 
-    def _decide(self, final: bool) -> None:
-        first = self._held[0]
+    def _give_up(self, stream: int, is_last: bool) -> Iterator[Parse]:
+        """No more of this file will come: make the best of what is held."""
+        try:
+            if self._live and not is_last:  # Its records would take the position back.
+                raise Undecided(
+                    f"A rotated file of {self._held[stream].blocks[0].name} had no usable record."
+                )
+            yield from self._release(stream, final=True)
+        except Undecided as doubt:
+            if (is_last and not self._columns) or not (self._live or isinstance(doubt, NoRecords)):
+                raise
+            if (lines := self._held.pop(stream).lines) > 1:
+                log.warning("Passing over %d lines. %s", lines, doubt)
+
+    def _release(self, stream: int, final: bool) -> Iterator[Parse]:
+        self._columns, dialect = self._decide(self._held[stream], final)
+        blocks, skip = self._held.pop(stream).blocks, dialect.skip
+        # A new dict, since records that are already handed on keep the dialects as they were.
+        self._dialects = dict(sorted(self._dialects.items())[-2:]) | {stream: dialect}
+        self._parsers, self.doubt = {}, None
+        if (facts := dialect.describe()) != self._said:
+            self._said = facts
+            log.info("Reading %s: %s.", blocks[0].name, facts)
+        for block in blocks:
+            if not block.sample and (skip < block.count or block.fields):
+                yield self._parse(block, min(skip, block.count))
+            skip = max(skip - block.count, 0)
+
+    def _decide(self, held: "_Held", final: bool) -> tuple[Columns, Dialect]:
+        first = held.blocks[0]
         before = self._dialects[max(self._dialects)] if self._dialects else None
         try:
             if isinstance(first, parquet.FrameBlock):
                 survey = parquet.survey(first, self._settings, before)
             else:
-                head = head_of(b"".join(map(self._text, self._held)))
-                survey = Survey.of_text(head, self._settings, before, first.fields)
+                survey = Survey.of_text(held.head(), self._settings, before, first.fields)
             columns = self._columns or self._choose(survey, final)
             dialect = survey.conclude(columns)
         except Mistake as mistake:
+            # A live feed goes on as it was, whatever a new file's first messages happen to be.
+            if self._live and self._columns and before and before.format == "json":
+                return self._columns, replace(before, skip=0)
             raise type(mistake)(f"{first.name}: {mistake}") from None
-        # A new dict, since records that are already handed on keep the dialects as they were.
-        self._dialects = dict(sorted(self._dialects.items())[-2:]) | {first.stream: dialect}
-        self._columns, self._parsers = columns, {}
         if columns.time and isinstance(first, FileBlock) and not self._settings.order:
-            self._check_order(
-                first.name, survey.first_time(list(map(survey.names.find, columns.time)))
-            )
-        if (facts := dialect.describe()) != self._said:
-            self._said = facts
-            log.info("Reading %s: %s.", first.name, facts)
+            self._check_order(first.name, survey.first_time(columns.time))
+        return columns, dialect
 
     def _check_order(self, name: str, start: int | None) -> None:
         if start is None:
@@ -107,24 +126,46 @@ class Reader:
             log.warning("%s starts earlier than the file before it. Are they in order?", name)
         self._began = start
 
-    def _release(self) -> Iterator[Parse]:
-        held, self._held, self.doubt = self._held, [], None
-        skip = self._dialects[held[0].stream].skip if held else 0
-        for block in held:
-            if not block.sample:
-                yield self._parse(block, min(skip, block.count))
-            skip = max(skip - block.count, 0)
-
     def _text(self, block: Block) -> bytes:
-        return (
-            block.data.decode(self._encoding, "replace").encode() if self._encoding else block.data
-        )
+        """A replay has been decoded already, as a whole."""
+        encoding = self._live and self._settings.encoding
+        return block.data.decode(encoding, "replace").encode() if encoding else block.data
 
     def _parse(self, block: Block, skip: int) -> Parse:
         assert self._columns
         if block.stream not in self._parsers:
-            where = conditions(self._settings)
-            self._parsers[block.stream] = Parser(
-                self._dialects[block.stream], self._columns, where, block.fields
-            )
+            dialect = self._dialects[block.stream]
+            self._parsers[block.stream] = Parser(dialect, self._columns, self._where, block.fields)
         return partial(self._parsers[block.stream], block, self._text(block), skip, self._dialects)
+
+
+class _Held:
+    """A file's first blocks, and the text of them that its dialect is decided from."""
+
+    def __init__(self, where: dict[str, list[str]]) -> None:
+        self.blocks: list[Block] = []
+        self.lines = self._bytes = self._unwanted = 0
+        self._texts: list[bytes] = []
+        self._signs = [
+            v.encode() for name, values in where.items() if name[0] != "@" for v in values
+        ]
+
+    def add(self, block: Block, text: bytes) -> bool:
+        """Whether there is anything new to go on."""
+        self.blocks.append(block)
+        self._unwanted += len(text)
+        if self._signs and text.startswith(b"{") and self._unwanted < MOST_UNWANTED_BYTES:
+            # Of mixed messages, only those that `--where` might keep say anything.
+            wanted = (line for line in text.splitlines(True) if any(s in line for s in self._signs))
+            text = b"".join(wanted)
+        self._texts.append(text)
+        self.lines += text.count(b"\n") if block.data else block.count
+        self._bytes += len(text)
+        return bool(text or not block.data)
+
+    @property
+    def is_enough(self) -> bool:
+        return self.lines >= HEAD_LINES or self._bytes > HEAD_BYTES
+
+    def head(self) -> list[str]:
+        return head_of(b"".join(self._texts) or self.blocks[0].data)

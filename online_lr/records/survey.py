@@ -1,6 +1,7 @@
 """Work out from a file's head how it is written and what its columns hold."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,7 +27,9 @@ def head_of(data: bytes) -> list[str]:
     lines = data[: end + 1 if end >= 0 else len(data)].split(b"\n", HEAD_LINES)[:-1]
     start = data[:8192].decode(errors="replace")
     if 4 * (start.count("\0") + start.count("\ufffd")) > len(start):
-        raise Mistake("This is not UTF-8 text. If it is text, give its --encoding, such as utf-16.")
+        raise Undecided(
+            "This is not UTF-8 text. If it is text, give its --encoding, such as utf-16."
+        )
     return [line.decode(errors="replace").lstrip("\ufeff").rstrip("\r") for line in lines]
 
 
@@ -109,22 +112,28 @@ class Survey:
         first = next(iter(named or self._times), None)
         return times.with_clock(first, self._times, self._first) if first else []
 
-    def numeric_columns(self, final: bool) -> list[str]:
-        """The named columns that hold numbers, times aside, in the records that `--where` keeps."""
+    def numeric_columns(self, final: bool, beside: Sequence[str] = ()) -> list[str]:
+        """The named columns that hold numbers, times aside, in the records that `--where` keeps.
+        In JSON, only messages that have the fields `beside` count."""
         if self.settings.where and not self._kept.any():
             raise Undecided(
                 f"No record so far has {' and '.join(self.settings.where)}. Check --where."
             )
         names = [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
-        reasons = self._reasons(names)
+        rows = self._kept.copy()
+        for name in beside if self.dialect.format == "json" else ():
+            rows &= self.sample[name].is_not_null().to_numpy()
+        everywhere = self._reasons(names)
+        reasons = everywhere[:, rows if rows.any() else self._kept]
         missing = reasons == Reason.MISSING_VALUE
         junk = (reasons == Reason.NOT_A_NUMBER).sum(axis=1)
         read = (~missing).sum(axis=1) - junk
         # In JSON, a field that few messages have belongs to another kind of message.
         fewest = reasons.shape[1] // 10 if self.dialect.format == "json" else 0
-        self.empty = [name for name, gaps in zip(names, missing, strict=True) if gaps.all()]
+        unfilled = (everywhere == Reason.MISSING_VALUE).all(axis=1)
+        self.empty = [name for name, is_empty in zip(names, unfilled, strict=True) if is_empty]
         # A live feed's first record may lack a value that the others will have.
-        if not final and reasons.shape[1] < 20 and (missing.all(axis=1).any() or not reasons.size):
+        if not final and reasons.shape[1] < 20 and (self.empty or not reasons.size):
             raise Undecided("It is not yet clear which columns hold numbers.")
         return [
             n
@@ -133,11 +142,11 @@ class Survey:
         ]
 
     def _reasons(self, names: list[str]) -> Array:
-        """What is wrong with each kept cell of these columns, a row for each column."""
+        """What is wrong with each cell of these columns, a row for each column."""
         if not names:
-            return np.zeros((0, 0), np.uint8)
+            return np.zeros((0, len(self.lines)), np.uint8)
         cells = pl.concat([self.sample[name] for name in names])
-        return numbers.parse(cells, self.decimal)[1].reshape(len(names), -1)[:, self._kept]
+        return numbers.parse(cells, self.decimal)[1].reshape(len(names), -1)
 
     @cached_property
     def _kept(self) -> Array:
@@ -162,8 +171,9 @@ class Survey:
             raise self._ask_for_dates(names)
         return sum(ways)
 
-    def first_time(self, names: list[str]) -> int | None:
+    def first_time(self, asked: list[str]) -> int | None:
         """The time of the sample's first records, or None if it is unreadable."""
+        names = list(map(self.names.find, asked))
         for spelling in self._spellings(names)[:1]:
             read = times.parse(self._stamps(names).head(20), spelling)
             return int(known[0]) if len(known := read[read != times.NO_TIME]) else None

@@ -12,7 +12,7 @@ from online_lr.errors import Mistake
 from online_lr.flow import Reason, fold
 from online_lr.learners.state import Array
 from online_lr.records import numbers
-from online_lr.records.dialect import MAX_COLUMNS, Dialect, Undecided
+from online_lr.records.dialect import MAX_COLUMNS, Dialect, NoRecords, Undecided
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _WITH_COMMA = re.compile(
@@ -46,7 +46,7 @@ def sniff(
     rows = {number: row for number, row in splits[separator].items() if any(row)}
     valued = [number for number, row in rows.items() if any(map(_is_value, row))]
     if not valued:
-        raise Undecided("There are no records with numbers in them.")
+        raise NoRecords("There are no records with numbers in them.")
 
     first = _first_record(rows, valued)
     text = fold(" ".join(asked))
@@ -63,7 +63,7 @@ def sniff(
     if columns or not header:
         names = list(columns or (before.names if before and before.format == "table" else ()))
         if not names:
-            raise Mistake(f"There is no header. Name the {width} columns with --columns A,B,…")
+            raise Undecided(f"There is no header. Name the {width} columns with --columns A,B,…")
         if columns and len(names) < width:
             raise Mistake(f"--columns gives {len(names)} names, but there are {width} columns.")
     else:
@@ -77,7 +77,7 @@ def sniff(
     )
     skip = next(below, None) if at is not None else first if merits and not before else 0
     if skip is None:
-        raise Undecided("There are no records under the header.")
+        raise NoRecords("There are no records under the header.")
     return Dialect("table", names, separator, header, skip)
 
 

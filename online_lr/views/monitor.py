@@ -41,7 +41,7 @@ class Monitor(ExitStack):
             return
         status = self._take(100 if self._watched else SHOWN_KEYS if self._live else 0)
         cost, elapsed = time.monotonic() - now, max(now - self._taken, 1e-6)
-        fresh = status["records"] - self.status["records"] if self.status else 0
+        fresh = max(status["records"] - self.status["records"], 0) if self.status else 0
         self._rate += (min(elapsed / 2, 1) if self._rate else 1) * (fresh / elapsed - self._rate)
         self.status, self._taken = status | {"rate": self._rate}, now
         if self._terminal:

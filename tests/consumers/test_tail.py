@@ -12,7 +12,7 @@ import pytest
 
 from consumers.source import OtherSource
 from consumers.tail import Tail
-from tests.support import frame, saved_records, stop, until
+from tests.support import frame, saved_records, stop, theta, until
 from tools.broker import free_ports
 
 
@@ -130,6 +130,21 @@ def test_another_feed_beside_it_is_not_taken_for_a_rotation(path):
         Tail(str(path.with_name("feed2.csv")), follower.position)
 
 
+def test_a_retired_file_or_a_backup_is_not_taken_for_a_new_one(path):
+    follower = Follower(path)
+    for day in range(1, 5):
+        append(path, numbered(10 * day, 10 * day + 5))
+        time.sleep(0.011)
+        if day == 4:
+            append(f"{path}-1", "too late\n")
+            shutil.copy(path, f"{path}-99")
+        append(path, numbered(10 * day + 5, 10 * day + 10))
+        follower.poll()
+        path.rename(f"{path}-{day}")
+    append(path, numbered(50, 51))
+    assert follower.restart().poll() == numbered(10, 51).splitlines()
+
+
 @pytest.mark.parametrize("seed", range(80))
 def test_random_writes_rotations_and_restarts_give_each_line_once(path, seed):
     chance, serial, written, pending = random.Random(seed), itertools.count(), [], ""
@@ -233,3 +248,57 @@ def test_a_replayed_file_can_then_be_tailed(cli, spawn):
     append("feed.csv", table[120:].write_csv(include_header=False))
     until(lambda: saved_records("s") == 200)
     assert stop(process)[0] == cli("replay feed.csv --target y") == cli("replay feed.csv --state s")
+
+
+def follow(spawn, steps, options=""):
+    """Tail while each step is taken: a file to append to, its text, and the records by then."""
+    process = spawn(
+        f"tail feed --target y --learner rls --state s --checkpoint-every 10ms {options} --json"
+    )
+    for name, text, records in steps:
+        os.rename("feed", text) if name == "rotate" else append(name, text)
+        until(lambda records=records: saved_records("s") == records)
+        time.sleep(0.1)
+    return stop(process)[0]
+
+
+def test_a_late_write_does_not_cost_the_new_file_its_header(spawn):
+    steps = [("feed", "x,y\n1,2\n2,4\n", 2), ("rotate", "feed.1", 2), ("feed", "y,x\n", 2)]
+    result = follow(spawn, [*steps, ("feed.1", "3,6\n", 3), ("feed", "10,5\n14,7\n", 5)])
+    assert theta(result) == pytest.approx([0, 2])
+
+
+def test_no_line_or_file_stops_a_tail_for_good(spawn):
+    def tick(x, key="A"):
+        return json.dumps({"k": key, "x": x, "y": 2 * x}) + "\n"
+
+    steps = [("feed", '{"result":"ok","id":1}\n', 0), ("feed", tick(1) + tick(2, "K" * 2000), 3)]
+    steps += [("feed", "x" * (40 << 20) + "\n" + tick(3), 5), ("rotate", "feed.1", 5)]
+    steps += [
+        ("feed", '0.5, "y": 2}\n{"heartbeat":1}\n', 7),
+        ("rotate", "feed.2", 7),
+        ("feed", tick(4), 8),
+    ]
+    result = follow(spawn, steps, "--key k")
+    assert result["skipped"] == {"broken line": 3, "missing value": 2}
+    assert theta(result) == pytest.approx([0, 2])
+
+
+def test_an_output_that_is_truncated_meanwhile_is_carried_on(cli, spawn):
+    frame(100).write_csv("feed")
+    process = spawn("tail feed --target y --state s --output out.csv --checkpoint-every 50 --json")
+    until(lambda: saved_records("s") == 100)
+    os.truncate("out.csv", 0)
+    append("feed", frame(50).write_csv(include_header=False))
+    until(lambda: saved_records("s") == 150)
+    stop(process)
+    cli("replay feed --state s --output out.csv")
+    assert len(pl.read_csv("out.csv")) == 50 and b"\0" not in Path("out.csv").read_bytes()
+
+
+def test_it_stops_even_if_nothing_reads_its_output(spawn):
+    frame(50_000).write_csv("feed")
+    process = spawn("tail feed --target y --state s --output -")
+    process.stdout.readline()
+    process.terminate()
+    assert process.wait(60) == 1 and "Nothing reads" in process.stderr.read()

@@ -174,9 +174,9 @@ def test_labels_across_an_overnight_gap_are_dropped_and_counted(cli):
     assert cli("replay feed.csv --target price --horizon 5m --max-gap 1d")["learned"] == 195
 
 
-def test_late_records_are_left_out_and_one_time_from_the_future_does_not_stop_the_feed(cli):
+def test_late_records_are_left_out_and_times_from_the_future_do_not_stop_the_feed(cli):
     times = 1_700_000_000 + np.arange(300)
-    times[50], times[100] = times[40], 2_000_000_000
+    times[50], times[100:102] = times[40], [2_000_000_000, 2_000_000_001]
     ticks(300, ["AAA"]).with_columns(time=pl.Series(times)).write_csv("feed.csv")
     result = cli("replay feed.csv --target price --horizon 3s")
     assert result["skipped"]["late"] == 10 and result["learned"] > 275 and result["waiting"] == 3

@@ -110,6 +110,38 @@ def test_shares_of_one_rls_merge_into_the_exact_fit(cli, topic, options):
     assert merged["standard_errors"] == pytest.approx(exact["standard_errors"], rel=1e-9)
 
 
+def test_a_worker_learns_on_after_the_broker_dies_in_mid_transaction(cli, spawn, broker, topic):
+    feed = ticks(900, SYMBOLS)
+    feed.write_csv("feed.csv")
+    worker = spawn(
+        f"kafka {topic.create(2).name} {group_of(topic)} {TASK} --checkpoint-every 3s --json"
+    )
+    topic.send(feed[:300], "symbol")
+    until(lambda: records(cli, topic) == 300)
+    topic.send(feed[300:600], "symbol")
+    broker.stop()
+    until(
+        lambda: "not taking messages" in (line := worker.stderr.readline()) or "goes back" in line
+    )
+    broker.start()
+    topic.send(feed[600:], "symbol")
+    until(lambda: records(cli, topic) == 900, 180)
+    assert stop(worker)[0]["models"] == cli(f"replay feed.csv {TASK}")["models"]
+
+
+def test_every_partition_is_read_as_the_first_was(cli, topic):
+    topic.create(3).send(ticks(50, ["A"]).with_columns(ask=pl.col("bid") ** 2), partition=0)
+    topic.send(
+        ticks(50, ["B"]).select("symbol", "price", "time", ask=pl.col("bid") ** 2, bid="bid"),
+        partition=1,
+    )
+    topic.send([b'{"heartbeat":1}'] * 3, partition=2)
+    result = cli(f"kafka {topic.name} {group_of(topic)} --key symbol --target price --stop-at-end")
+    assert (result["records"], result["learned"]) == (103, 100)
+    a, b = (model["coefficients"] for model in result["models"])
+    assert a == b
+
+
 def test_a_symbol_in_two_partitions_is_reported(cli, topic):
     topic.create(2).send(ticks(50, ["A", "B"]), partition=0)
     topic.send(ticks(50, ["B", "C"]), partition=1)

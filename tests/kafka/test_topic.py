@@ -95,6 +95,16 @@ def test_csv_lines(cli, topic, header):
     assert cli(f"kafka {topic.words} {DRAIN} {columns}") == replayed(cli, frame(40))
 
 
+def test_binary_keys_stay_distinct_and_a_binary_first_message_does_no_harm(cli, topic):
+    topic.create().send([random.Random(0).randbytes(200)])
+    for number in (10, 32, 200, 201):
+        topic.send(
+            [json.dumps(row).encode() for row in frame(5).to_dicts()], key=number.to_bytes(4)
+        )
+    result = cli(f"kafka {topic.words} {DRAIN} --key @key")
+    assert [model["key"][-2:] for model in result["models"]] == ["0a", "20", "c8", "c9"]
+
+
 def test_aborted_and_open_transactions_are_not_learned(cli, topic):
     producer, table = topic.create().producer(transactional_id=topic.name), frame(90)
     producer.init_transactions()

@@ -199,6 +199,13 @@ def test_paths_reach_into_mixed_messages(cli, expected):
     assert (theta(result), result["skipped"]) == (theta(expected), {"filtered out": 180})
 
 
+def test_the_wanted_kind_of_message_may_come_late(cli, expected):
+    Path("feed").write_text(
+        json_lines([{"type": "beat"}] * 5000 + [m | {"type": "tick"} for m in messages()])
+    )
+    assert theta(cli(f"replay feed {TASK} --where type=tick")) == theta(expected)
+
+
 def test_true_and_false_are_numbers_only_in_a_column_of_them(cli):
     feed = [{"side": i % 3 == 0, "y": True if i == 9 else 2 * (i % 3 == 0)} for i in range(30)]
     Path("feed").write_text(json_lines(feed))

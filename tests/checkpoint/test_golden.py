@@ -1,0 +1,67 @@
+"""Checkpoints that format 1 wrote. They must open, and resume, in every later release."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from online_lr import OnlineRegressor
+from online_lr.checkpoint.folder import Folder
+from tests.support import saved_records, stop, theta, until
+
+GOLDEN = Path(__file__).with_name("golden")
+CASES = json.loads((GOLDEN / "cases.json").read_text())
+"""For each: the command that wrote it from the first half of feed.csv, its result then, and the
+result of carrying on through the second half."""
+
+
+def assert_same(result, expected):
+    assert [result[name] for name in ("records", "learned", "skipped", "waiting")] == [
+        expected[name] for name in ("records", "learned", "skipped", "waiting")
+    ]
+    for model, known in zip(result["models"], expected["models"], strict=True):
+        assert (model["key"], list(model["coefficients"])) == (
+            known["key"],
+            list(known["coefficients"]),
+        )
+        assert [*theta(model), model["rmse"]] == pytest.approx(
+            [*theta(known), known["rmse"]], rel=1e-9
+        )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_opens_whole(cli, name):
+    assert_same(cli(f"inspect {GOLDEN}/{name}.olr"), CASES[name]["saved"])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_resumes(cli, spawn, name):
+    Path("s").mkdir()
+    shutil.copy(GOLDEN / f"{name}.olr", Folder("s").file(1))
+    shutil.copy(GOLDEN / "feed.csv", "feed.csv")
+    if name.endswith("tail"):
+        process = spawn("tail feed.csv --state s --checkpoint-every 10ms --json")
+        until(lambda: saved_records("s") == 400)
+        result = stop(process)[0]
+    elif name.endswith(("kafka", "group", "python")):  # Their own sources are long gone.
+        lines = Path("feed.csv").read_text().splitlines(keepends=True)
+        header = lines[0].replace("price", "y") if name.endswith("python") else lines[0]
+        Path("rest.csv").write_text("".join([header, *lines[201:]]))
+        result = cli("replay rest.csv --state s --new-source")
+    else:
+        result = cli("replay feed.csv --state s")
+    assert_same(result, CASES[name]["resumed"])
+
+
+def test_a_topics_position_is_still_understood(cli, topic):
+    Path("s").mkdir()
+    shutil.copy(GOLDEN / "rls-kafka.olr", Folder("s").file(1))
+    assert cli("inspect s")["position"]["offsets"] == {"0": 200}
+    assert "reading the topic 'golden'" in cli.fails(f"kafka {topic.create().words} --state s")
+
+
+def test_python_loads_its_own():
+    assert theta(OnlineRegressor.load(GOLDEN / "sgd-python.olr")) == pytest.approx(
+        theta(CASES["sgd-python"]["saved"])
+    )
