@@ -10,6 +10,7 @@ from online_lr import OnlineRegressor
 from tests.support import LEARNERS, frame, steady, theta
 
 
+@pytest.mark.filterwarnings("ignore:Most records teach nothing")  # One check drops features.
 @pytest.mark.parametrize("learner", ["sgd", "rls"])
 def test_passes_rivers_checks(learner):
     ran = 0

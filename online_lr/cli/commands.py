@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 from argparse import Namespace
@@ -43,12 +44,18 @@ class Call:
         return Settings(**self.given)
 
 
+def _take_back_interrupts() -> None:
+    """On import, polars hooks SIGINT to abort whatever it is doing. A stop must be ours alone."""
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+
+
 @contextmanager
 def _session(call: Call, source: "Input") -> Iterator["Session"]:
     """A session, or a group's worker, that can be watched and stopped."""
     from online_lr.session import Session
     from online_lr.views.monitor import Monitor
 
+    _take_back_interrupts()
     settings, kind = call.settings, Session
     if settings.group and call.arguments.command != "predict":
         from online_lr.kafka.worker import Worker as kind  # type: ignore[assignment]
@@ -110,6 +117,7 @@ def run(call: Call) -> Result:
 def publish(call: Call) -> Result:
     from online_lr.kafka.publish import publish
 
+    _take_back_interrupts()
     arguments = call.arguments
     return publish(
         arguments.file,

@@ -4,15 +4,17 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
-from tests.support import ROOT, frame, theta
+from tests.support import ROOT, frame, theta, until
 
 
 def python(code, **environment):
@@ -67,6 +69,19 @@ def test_a_pipe_that_stays_open_is_predicted_at_once_and_stops_cleanly(spawn):
     assert [process.stdout.readline()[:7] for _ in range(2)] == ["y,predi", "2.0,0.0"]
     process.terminate()
     assert process.wait(30) == 0
+
+
+def test_an_interrupt_while_polars_is_at_work_is_a_clean_stop(spawn):
+    frame(1_500_000, 1).write_csv("feed.csv")
+    for delay in range(6):
+        Path("out.csv").write_text("")
+        process = spawn("replay feed.csv --target y --output out.csv --json")
+        until(lambda: Path("out.csv").stat().st_size)
+        time.sleep(0.007 * delay)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate()
+        assert process.returncode == 0, err
+        assert json.loads(out)["records"] == len(pl.read_csv("out.csv", infer_schema=False))
 
 
 def test_a_reader_that_leaves_causes_no_traceback(spawn):
