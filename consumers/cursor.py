@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 from crc32c import crc32c
 
-from consumers.source import MAX_LINE_BYTES, Block, Position, WrongSource, expect_kind
+from consumers.source import Block, Position, expect_kind
 
 WITNESS_BYTES = 1024
 
@@ -97,13 +97,3 @@ def marks_of(position: Position | None) -> list[Mark]:
         return []
     expect_kind(position, "file")
     return msgspec.convert(position["files"], list[Mark])
-
-
-def whole_lines(data: bytes, at: Cursor) -> int:
-    """How many bytes of `data`, which follows `at`, are finished lines."""
-    if len(data) > MAX_LINE_BYTES and data.find(b"\n", 0, MAX_LINE_BYTES + 1) < 0:
-        raise WrongSource(
-            f"{at.path}, line {at.line + 1} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-            "Each record must be on a line of its own."
-        )
-    return data.rfind(b"\n") + 1

@@ -8,8 +8,16 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
 from typing import IO, TypeAlias
 
-from consumers.cursor import Cursor, FileBlock, Mark, marks_of, whole_lines
-from consumers.source import BLOCK_BYTES, Block, OtherSource, Position, Source, WrongSource
+from consumers.cursor import Cursor, FileBlock, Mark, marks_of
+from consumers.source import (
+    BLOCK_BYTES,
+    MAX_LINE_BYTES,
+    Block,
+    OtherSource,
+    Position,
+    Source,
+    WrongSource,
+)
 
 Opener: TypeAlias = Callable[[Cursor, Mark | None], Iterator[FileBlock]]
 """Gives the blocks of the file that a cursor names, from a saved mark on."""
@@ -71,12 +79,22 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
             )
     for chunk in chain([b""], chunks):
         rest += chunk
-        if size := whole_lines(rest, cursor):
+        if size := _whole_lines(rest, cursor):
             block = FileBlock(cursor, rest[:size])
             cursor, rest = block.end, rest[size:]
             yield block
     if rest:
         yield FileBlock(cursor, rest)
+
+
+def _whole_lines(data: bytes, at: Cursor) -> int:
+    """How many bytes of `data`, which follows `at`, are finished lines."""
+    if len(data) > MAX_LINE_BYTES and data.find(b"\n", 0, MAX_LINE_BYTES + 1) < 0:
+        raise WrongSource(
+            f"{at.path}, line {at.line + 1} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+            "Each record must be on a line of its own."
+        )
+    return data.rfind(b"\n") + 1
 
 
 def changed(cursor: Cursor, saved: Mark) -> OtherSource:

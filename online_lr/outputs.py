@@ -19,7 +19,7 @@ from consumers.rotation import witnesses
 from online_lr.checkpoint.folder import sync_folder
 from online_lr.errors import Failure, Mistake
 from online_lr.flow import Examples, Reason, Records
-from online_lr.learners.state import LARGEST, Action, Array, Flag, Floats
+from online_lr.learners.state import Action, Array, Flag, Floats, is_usable
 from online_lr.settings import Settings
 from online_lr.snapshot import Written
 
@@ -54,7 +54,7 @@ def predictions(
     """A row for each record whose features were usable, and which records those are."""
     steps, rows = examples.steps, examples.rows
     with np.errstate(all="ignore"):
-        y = np.where(np.abs(steps["y"]) <= LARGEST, steps["y"], np.nan)
+        y = np.where(is_usable(steps["y"]), steps["y"], np.nan)
         z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
     extra = {}
     if settings.horizon:

@@ -12,7 +12,7 @@ import numpy as np
 from consumers.source import Position
 from online_lr.checkpoint.format import Checkpoint
 from online_lr.errors import Mistake
-from online_lr.features.expressions import Call, parse, walk
+from online_lr.features.expressions import Call, parse_columns, walk
 from online_lr.flow import Columns, Reason
 from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.state import Array, Flag
@@ -124,8 +124,8 @@ def recipe(settings: Settings, columns: Columns) -> Recipe:
         raise Mistake(
             "lms forgets by its learning rate. A half-life is for the learners sgd and rls."
         )
-    known = None if settings.join else columns.inputs
-    parts = walk(*(parse(text, known) for text in (*columns.features, columns.target)))
+    features, target = parse_columns(columns, joined=bool(settings.join))
+    parts = walk(*features, target)
     lags = {part.n for part in parts if isinstance(part, Call) and part.function == "lag"}
     half_life = settings.half_life
     return Recipe(

@@ -10,7 +10,7 @@ from online_lr import frames, settings
 from online_lr.batch import refit as command
 from online_lr.batch.fitter import Fitter
 from online_lr.flow import Columns, Reason
-from online_lr.learners.state import LARGEST, STEP
+from online_lr.learners.state import STEP, is_usable
 from online_lr.result import Result, summarise
 from online_lr.session import Session
 from online_lr.snapshot import Counts, recipe
@@ -66,7 +66,7 @@ def _of_arrays(table: Any, targets: Any, chosen: settings.Settings) -> Result:
         fitter.reserve(1)
         for start in range(0, len(x), CHUNK):
             part, steps = x[start : start + CHUNK], np.zeros(min(CHUNK, len(x) - start), STEP)
-            usable = (np.abs(part) <= LARGEST).all(axis=1)
+            usable = is_usable(part).all(axis=1)
             steps["y"] = np.where(usable, y[start : start + CHUNK], np.nan)
             fitter.run(steps, part)
             counts.add_flags(steps["flag"])

@@ -15,7 +15,7 @@ from online_lr.batch.fitter import Fitter
 from online_lr.batch.scoring import Errors, has_label, linear
 from online_lr.batch.trace import Trace
 from online_lr.errors import Mistake
-from online_lr.features.expressions import change_over, parse
+from online_lr.features.expressions import change_over, parse_columns
 from online_lr.flow import Columns
 from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.state import STEP, Array, Estimates, Flag, Floats
@@ -187,7 +187,7 @@ def compare(session: Session, river: bool, charts: bool) -> tuple[Result, Compar
     def new_comparison(columns: Columns) -> Comparison:
         how = Fitting(ridge=settings.ridge)
         made = Comparison(recipe(settings, columns), len(columns.features), how, river, charts)
-        lag = change_over(parse(columns.target, None if settings.join else columns.inputs))
+        lag = change_over(parse_columns(columns, joined=bool(settings.join))[1])
         ahead = settings.horizon.records or math.inf if settings.horizon else 1
         made.of_changes = 0 < lag <= ahead  # A longer change is partly known already.
         session.callback(made.fitter.spool.close)

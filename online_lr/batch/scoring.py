@@ -3,11 +3,11 @@
 import numpy as np
 
 from online_lr.features.derived import Lag
-from online_lr.learners.state import LARGEST, Action, Array, Floats, grown
+from online_lr.learners.state import Action, Array, Floats, grown, is_usable
 
 
 def has_label(steps: Array) -> Array:
-    return np.asarray((steps["action"] != Action.FORECAST) & (np.abs(steps["y"]) <= LARGEST))
+    return np.asarray((steps["action"] != Action.FORECAST) & is_usable(steps["y"]))
 
 
 class AsIssued:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from online_lr.errors import Mistake, shorten, suggest
-from online_lr.flow import fold
+from online_lr.flow import Columns, fold
 
 MAX_LENGTH = 500
 MAX_DIFFERENCES = 12
@@ -62,6 +62,12 @@ def parse(text: str, columns: Sequence[str] | None) -> Expression:
             raise Mistake(f"Cannot read {text!r}. {cause}") from None
         return text
     return tree if names else text
+
+
+def parse_columns(columns: Columns, joined: bool) -> tuple[list[Expression], Expression]:
+    """A run's features and its target. In a join, their names are symbols."""
+    known = None if joined else columns.inputs
+    return [parse(text, known) for text in columns.features], parse(columns.target, known)
 
 
 def _tokens(text: str, columns: Sequence[str] | None) -> re.Pattern[str]:

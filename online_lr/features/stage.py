@@ -6,12 +6,12 @@ import numpy as np
 
 from online_lr.features import clock
 from online_lr.features.derived import Derived
-from online_lr.features.expressions import names_in, parse
+from online_lr.features.expressions import names_in, parse_columns
 from online_lr.features.horizon import Horizon
 from online_lr.features.join import Join
 from online_lr.features.keys import Keys
 from online_lr.flow import Columns, Examples, Reason, Records
-from online_lr.learners.state import LARGEST, STEP, Array, Floats, fill, grown
+from online_lr.learners.state import STEP, Array, fill, grown, is_usable
 from online_lr.settings import Settings
 
 DEFAULT_MAX_AGE = 60 * 10**6
@@ -48,9 +48,7 @@ class _Rows:
 
 class Features:
     def __init__(self, settings: Settings, columns: Columns, keys: Sequence[str] = ()) -> None:
-        known = None if settings.join else columns.inputs
-        features = [parse(text, known) for text in columns.features]
-        target = parse(columns.target, known)
+        features, target = parse_columns(columns, joined=bool(settings.join))
         names = names_in(*features, target) if settings.join else columns.present
         self._keyed, self._timed = bool(settings.key), columns.timed
         self._has_target = not columns.absent
@@ -111,7 +109,7 @@ class Features:
         rows.values, rows.y, early = self._derived(rows.values, rows.keys)
         why = np.where(early, np.uint8(Reason.WARMING_UP), np.uint8(Reason.UNDEFINED_VALUE))
         if self._derived.computes:
-            unusable = ~_usable(rows.values).all(axis=1)
+            unusable = ~is_usable(rows.values).all(axis=1)
             rows.drop(why * unusable)
             why = why[~unusable]
         return self._examples(rows, why)
@@ -133,7 +131,7 @@ class Features:
             dropped, tickets = {}, 0
             steps["key"], steps["time"], steps["y"] = rows.keys, rows.times, rows.y
             # With no target a record is still predicted, but it teaches nothing.
-            if self._has_target and len(untaught := np.flatnonzero(~_usable(rows.y))):
+            if self._has_target and len(untaught := np.flatnonzero(~is_usable(rows.y))):
                 rows.reasons[index[untaught]] = why_no_target[untaught]
                 rows.blame(self._of_target, index[untaught])
         return Examples(steps, x, index, rows.reasons, rows.culprits, self.models, tickets, dropped)
@@ -162,7 +160,3 @@ class Features:
         if self._horizon:
             waiting = {name.removeprefix("waiting_"): array for name, array in saved.items()}
             self._horizon.restore(waiting, self.models)
-
-
-def _usable(values: Floats) -> Array:
-    return np.abs(values) <= LARGEST

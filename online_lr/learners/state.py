@@ -159,6 +159,11 @@ class Estimates:
     """Standard errors: the coefficients', then the intercept's."""
 
 
+def is_usable(values: Floats) -> Array:
+    """Where values are neither NaN nor beyond `LARGEST`."""
+    return np.abs(values) <= LARGEST
+
+
 def padded(width: int) -> int:
     """A row's length in memory: whole groups of lanes."""
     return -(-width // LANES) * LANES

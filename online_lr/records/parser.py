@@ -5,7 +5,7 @@ import polars as pl
 
 from consumers.source import Block
 from online_lr.flow import Columns, Reason, Records
-from online_lr.learners.state import LARGEST, Array, Floats
+from online_lr.learners.state import LARGEST, Array, Floats, is_usable
 from online_lr.records import messages, numbers, parquet, table, times
 from online_lr.records.dialect import Dialect, Names
 from online_lr.records.survey import satisfies
@@ -74,7 +74,7 @@ class Parser:
         for place, cells in enumerate(read[:width]):
             values[:, place] = cells.to_numpy()
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
-            doubtful |= ~(np.abs(values) <= LARGEST).all(axis=1)
+            doubtful |= ~is_usable(values).all(axis=1)
 
         texts = dict(zip(self._texts, read[width:], strict=True))
         for name in self._fields:
