@@ -44,7 +44,11 @@ class Replay(Source):
             start = Cursor(path, saved.stream if saved else done[-1].stream + 1 if done else 0)
             mark, before = saved or start.mark(), self.bytes_read
             for block in open_file(start, saved):
-                if number < len(self._marks) - 1:
+                is_finished = number < len(self._marks) - 1
+                if block.sample:
+                    yield from () if is_finished else [block]
+                    continue
+                if is_finished:
                     raise OtherSource(f"{path} has grown since the checkpoint moved on from it.")
                 block.others = tuple(done)
                 mark, self.bytes_read = block.mark(block.count), before + block.stored
@@ -64,8 +68,10 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
     """Cut a file's bytes into whole lines, leaving out what a checkpoint has read already."""
     rest = b""
     if saved:
+        start, first = cursor, b""
         while cursor.offset < saved.offset and (chunk := next(chunks, b"")):
             wanted = saved.offset - cursor.offset
+            first = first or chunk[:wanted]
             cursor, rest = cursor.past(chunk[:wanted], 0), chunk[wanted:]
         cursor = cursor.past(b"", saved.line)
         if (cursor.offset, cursor.crc) != (saved.offset, saved.crc):
@@ -77,6 +83,9 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
                 "Roll back, or start again with --fresh. "
                 "For a file that is being written, use `tail`."
             )
+        sample = FileBlock(start, first)  # The header is there, should the dialect be needed anew.
+        sample.sample = True
+        yield sample
     for chunk in chain([b""], chunks):
         rest += chunk
         if size := _whole_lines(rest, cursor):

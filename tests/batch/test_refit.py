@@ -155,6 +155,15 @@ def test_rls_carries_on_from_a_refit_as_if_it_had_learned_the_history(cli, task)
         assert theta(a) == pytest.approx(theta(b), rel=1e-8, abs=1e-9)
 
 
+def test_a_model_that_forgets_by_the_clock_carries_on_in_the_refits_own_file(cli):
+    feed = ticks(600, ["AAA"])
+    feed[:500].write_csv("feed.csv")
+    cli("refit feed.csv --target price --state s")
+    feed.write_csv("feed.csv")
+    result = cli("replay feed.csv --target price --learner rls --half-life 5m --state s")
+    assert (result["records"], result["learned"]) == (600, 600)
+
+
 @pytest.mark.parametrize("learner", ["sgd", "lms"])
 def test_any_learner_starts_from_the_refits_theta(cli, learner):
     table = frame(1300)
