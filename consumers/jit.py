@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import NativeValue, unbox
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,6 +20,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _njit: Any = numba.njit
 _Base: Any = FunctionCache
+
+# A module can be an argument. The kernel is compiled anew for each, and calls its functions.
+unbox(numba.types.Module)(lambda kind, module, call: NativeValue(call.context.get_dummy_value()))
 
 
 def inline(function: F) -> F:

@@ -1,7 +1,7 @@
 """Numbers held as the sum of two floats, good to about 32 digits. They may be `Lanes`."""
 
 from consumers.jit import inline
-from online_lr.learners.lanes import Lanes, product_error
+from online_lr.learners.lanes import Lanes, fma
 
 
 @inline
@@ -13,13 +13,13 @@ def add(a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> tuple[Lanes, Lanes]:
 
 @inline
 def multiply(a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> tuple[Lanes, Lanes]:
-    return _tidy(a * b, product_error(a, b) + (a * b_low + a_low * b))
+    return _tidy(a * b, fma(a, b, 0.0 - a * b) + (a * b_low + a_low * b))
 
 
 @inline
 def reciprocal(a: float, a_low: float) -> tuple[Lanes, Lanes]:
     guess = 1.0 / a
-    return _tidy(guess, guess * ((1.0 - a * guess) - product_error(a, guess) - a_low * guess))
+    return _tidy(guess, guess * (fma(-a, guess, 1.0) - a_low * guess))
 
 
 @inline

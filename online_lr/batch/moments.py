@@ -11,7 +11,7 @@ import numpy as np
 from consumers.jit import inline, kernel
 from online_lr.batch import doubled
 from online_lr.learners.bank import Recipe
-from online_lr.learners.lanes import load, product_error, store
+from online_lr.learners.lanes import fma, load, store
 from online_lr.learners.loop import decay_of
 from online_lr.learners.rls import is_rounding
 from online_lr.learners.state import LANES, Array, Floats, grown, padded, zeros
@@ -102,7 +102,9 @@ def _add(
                 a, a_low = load(high[j], at), load(low[j], at)
                 if decay < 1.0:
                     a, a_low = doubled.multiply(a, a_low, decay, 0.0)
-                a, a_low = doubled.add(a, a_low, row[j] * values, product_error(row[j], values))
+                a, a_low = doubled.add(
+                    a, a_low, row[j] * values, fma(row[j], values, 0.0 - row[j] * values)
+                )
                 store(high[j], at, a)
                 store(low[j], at, a_low)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from statistics import NormalDist
 from typing import Any
 
@@ -17,7 +18,6 @@ from online_lr.learners.state import (
     Estimates,
     Flag,
     Floats,
-    Learner,
     grown,
     zeros,
 )
@@ -47,7 +47,6 @@ class Recipe:
     def options(self) -> Array:
         """As the kernel takes it."""
         options = np.zeros(1, state.OPTIONS)
-        options["learner"] = Learner[self.learner.upper()]
         options["learning_rate"] = self.learning_rate or DEFAULT_LEARNING_RATE
         options["decay"] = 0.5 ** (1 / self.half_life_records) if self.half_life_records else 1
         options["half_life"] = self.half_life_micros
@@ -64,19 +63,17 @@ class Bank:
         if width > state.MAX_FEATURES:
             raise Mistake(f"There are {width:,} features. The limit is {state.MAX_FEATURES:,}.")
         self.recipe, self.width, self.keys = recipe, width, 0
-        self.learner = Learner[recipe.learner.upper()]
+        self.learner = recipe.learner
         self.options = recipe.options()
-        is_sgd, row = self.learner == Learner.SGD, state.padded(width + 1)
+        is_sgd, row = self.learner == "sgd", state.padded(width + 1)
         solves = is_sgd and width <= state.MAX_SOLVED
-        matrices = 2 if solves else int(self.learner == Learner.RLS)
+        matrices = 2 if solves else int(self.learner == "rls")
         self.models = zeros((0,), state.MODEL)
         self._columns = zeros((0, len(Column), row))
         self.members = zeros((0, width + 1 if is_sgd else 0), state.MEMBERS)
         self.matrices = zeros((0, matrices, width, row))
         self.tickets = zeros((0,), state.TICKET)
-        self._work = zeros((4 + width * solves, row))
-        self._rows = zeros((state.STAGED, row))
-        self._directions = zeros((width, LANES))
+        self._scratch = zeros((state.STAGED + 4 + max(LANES, width * solves), row))
 
     @property
     def columns(self) -> dict[str, Floats]:
@@ -103,14 +100,13 @@ class Bank:
         if x.dtype != np.float64 or x.shape != (len(steps), self.width):
             raise TypeError(f"x must be float64, of shape {(len(steps), self.width)}")
         arrays = (self.models, self._columns, self.members, self.matrices, self.tickets)
-        scratch = (self._work, self._directions, self._rows)
-        return partial(_loop(), self.options, *arrays, *scratch, order, steps, x)
+        return partial(_loop(self.learner), self.options, *arrays, self._scratch, order, steps, x)
 
     def run(self, steps: Array, x: Floats) -> None:
         """Carry out `steps`, whose keys and tickets are reserved, and fill in their results."""
         keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
         self.bind(steps, x, _IN_TURN if keys is None else keys.argsort(kind="stable"))()
-        if self.learner == Learner.LMS and (steps["flag"] == Flag.DIVERGED).any():
+        if self.learner == "lms" and (steps["flag"] == Flag.DIVERGED).any():
             raise self.divergence(x[np.argmax(steps["flag"] == Flag.DIVERGED)])
 
     def divergence(self, x: Floats) -> Diverged:
@@ -162,7 +158,7 @@ class Bank:
         wider.models[: self.keys] = self.models[: self.keys]
         places = np.r_[:d, width]
         wider._columns[: self.keys, :, places] = self._columns[: self.keys, :, : d + 1]
-        if self.learner == Learner.SGD:
+        if self.learner == "sgd":
             wider.members[: self.keys, places] = self.members[: self.keys]
         if wider.matrices.size:
             wider.matrices[: self.keys, :, :d, places] = self.matrices[: self.keys, :, :, : d + 1]
@@ -187,7 +183,7 @@ def _copy(array: Array) -> Array:
 
 
 @cache
-def _loop() -> Callable[..., float]:
+def _loop(learner: str) -> Callable[..., float]:
     """The kernel's entry point. It skips numba's dispatch, which costs more than a record."""
     from numba import from_dtype, types
 
@@ -197,8 +193,9 @@ def _loop() -> Callable[..., float]:
         return types.Array(from_dtype(np.dtype(dtype)), axes, "C")
 
     kept = (state.OPTIONS, 1), (state.MODEL, 1), ("f8", 3), (state.MEMBERS, 2), ("f8", 4)
-    others = (state.TICKET, 1), ("f8", 2), ("f8", 2), ("f8", 2), ("i8", 1), (state.STEP, 1)
+    others = (state.TICKET, 1), ("f8", 2), ("i8", 1), (state.STEP, 1)
     x = types.Array(types.float64, 2, "A", readonly=True)
     dispatcher: Any = loop.run
-    entry: Callable[..., float] = dispatcher.compile((*(array(*a) for a in kept + others), x))
-    return entry
+    module = import_module(f"online_lr.learners.{learner}")
+    signature = types.Module(module), *(array(*each) for each in kept + others), x
+    return partial(dispatcher.compile(signature), module)

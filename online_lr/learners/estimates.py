@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from online_lr.learners.state import Array, Estimates, Floats, Learner
+from online_lr.learners.state import Array, Estimates, Floats
 
 
 def of(
-    learner: Learner,
+    learner: str,
     intercept: bool,
     models: Array,
     columns: dict[str, Floats],
@@ -15,9 +15,9 @@ def of(
 ) -> Estimates:
     with np.errstate(all="ignore"):
         errors = None
-        if learner == Learner.SGD:
+        if learner == "sgd":
             constant, slopes = _sgd(models, members)
-        elif learner == Learner.LMS:
+        elif learner == "lms":
             constant, slopes = columns["theta"][:, -1].copy(), columns["theta"][:, :-1].copy()
         else:
             constant, slopes, errors = _rls(intercept, models, columns, matrices[:, 0])

@@ -5,7 +5,7 @@ that came before. A wild record is held back. A run of them is a jump, and is le
 """
 
 from consumers.jit import inline
-from online_lr.learners.lanes import larger, load, magnitude, store, total
+from online_lr.learners.lanes import every, load, store
 from online_lr.learners.state import (
     HIGH,
     INNER_HIGH,
@@ -14,9 +14,10 @@ from online_lr.learners.state import (
     LARGEST,
     LAST,
     LOW,
+    MOVES,
     Flag,
-    Floats,
     Record,
+    Turn,
 )
 
 WILD = 50.0
@@ -34,24 +35,42 @@ DISORDER = 7
 
 
 @inline
-def compare(columns: Floats, row: Floats) -> tuple[bool, bool]:
+def compare(turn: Turn) -> tuple[bool, bool]:
     """Whether the record repeats the last one, and whether a value is unusable or out of range."""
-    moved = outside = 0.0 * load(row, 0)
-    for at in range(0, len(row), LANES):
-        values = load(row, at)
-        moved += magnitude(values - load(columns[LAST], at))
-        outside += larger(
-            larger(load(columns[LOW], at) - values, 0.0), values - load(columns[HIGH], at)
-        )
-    return total(moved) == 0.0, total(outside) != 0.0
+    columns, same, inside = turn.columns, turn.model.learned > 0, True
+    for at in range(0, len(turn.row), LANES):
+        values = load(turn.row, at)
+        same &= every(values == load(columns[LAST], at))
+        inside &= every(load(columns[LOW], at) <= values) & every(values <= load(columns[HIGH], at))
+    return same, not inside
 
 
 @inline
-def widths_beyond(columns: Floats, row: Floats, d: int) -> float:
+def screen(turn: Turn, error: float, repeat: bool, outside: bool, news: bool) -> tuple[Flag, bool]:
+    """The record's flag, and whether the past should be forgotten.
+
+    `news` is false for a label that has been judged already, with another forecast.
+    """
+    model, y = turn.model, turn.row[turn.width]
+    if not turn.options.guard:
+        return Flag.NONE, False
+    if _is_stuck(model, repeat, y == turn.columns[LAST, turn.width], news):
+        model.held = 0
+        return Flag.STUCK, False
+    beyond = _widths_beyond(turn) if outside else 0.0
+    flag, forget = _judge(turn.options, model, y, error, beyond, news)
+    if model.learned == REVIEW_AT and flag <= Flag.JUMP and _review(turn):
+        return Flag.JUMP, True
+    return flag, forget
+
+
+@inline
+def _widths_beyond(turn: Turn) -> float:
     """How far the farthest value is outside its range, in widths of that range.
 
     It is `UNFORESEEN` where a feature moves for the first time and the others are as usual.
     """
+    columns, row, d = turn.columns, turn.row, turn.width
     beyond, first_move = 0.0, False
     for j in range(d + 1):
         if j == d and first_move and beyond < 1.0:
@@ -64,30 +83,22 @@ def widths_beyond(columns: Floats, row: Floats, d: int) -> float:
 
 
 @inline
-def is_stuck(model: Record, repeat: bool, flat: bool, news: bool) -> bool:
+def _is_stuck(model: Record, repeat: bool, flat: bool, news: bool) -> bool:
     """Whether whole records repeat, or the target rests for far longer than it ever has."""
-    model.repeats = model.repeats + 1 if repeat else 0
     if not flat:
-        model.longest_rest, model.rest = max(model.longest_rest, model.rest), 0
-    model.rest += flat and news
+        model.longest_rest, model.rest, model.repeats = max(model.longest_rest, model.rest), 0, 0
+        return False
+    model.repeats = model.repeats + 1 if repeat else 0
+    model.rest += news
     frozen = model.rest >= max(STUCK_AFTER, 10 * model.longest_rest) and model.learned > 200
     # A target that never moved is not stuck.
     return bool((model.repeats >= STUCK_AFTER or frozen) and model.tick > 0.0)
 
 
 @inline
-def judge(
-    options: Record,
-    model: Record,
-    y: float,
-    error: float,
-    beyond: float,
-    news: bool,
+def _judge(
+    options: Record, model: Record, y: float, error: float, beyond: float, news: bool
 ) -> tuple[Flag, bool]:
-    """The record's flag, and whether the past should be forgotten.
-
-    `news` is false for a label that has been judged already, with another forecast.
-    """
     missed = far = False
     if beyond != UNFORESEEN and (beyond or abs(error) > WILD_INSIDE * model.typical_error):
         # Few records say little, so they allow more. The first ones are reviewed later.
@@ -119,23 +130,26 @@ def judge(
 
 
 @inline
-def review(model: Record, columns: Floats) -> bool:
+def _review(turn: Turn) -> bool:
     """Whether one of the first records stands absurdly far from all the others. If so, it is
-    taken out of the ranges and of the typical errors."""
-    spoilt = False
+    taken out of the ranges, the typical errors, and sgd's slopes and scales."""
+    columns, spoilt = turn.columns, False
     for j in range(columns.shape[1]):
         low, high = columns[INNER_LOW, j], columns[INNER_HIGH, j]
         if 0.0 < 4.0 * WILD * (high - low) < max(low - columns[LOW, j], columns[HIGH, j] - high):
             columns[LOW, j], columns[HIGH, j], spoilt = low, high, True
     if spoilt:
-        model.calibrated = 0
-        model.jumps += 1
+        turn.model.calibrated = 0
+        turn.model.jumps += 1
+        for j, member in enumerate(turn.members):
+            member.slope[:] = member.scale[:] = columns[MOVES, j] = 0.0
     return spoilt
 
 
 @inline
-def remember(model: Record, columns: Floats, row: Floats, d: int, outside: bool) -> None:
+def remember(turn: Turn, outside: bool) -> None:
     """Take in the values of a record that was learned."""
+    model, columns, row, d = turn.model, turn.columns, turn.row, turn.width
     move = abs(row[d] - columns[LAST, d])
     if move > 0.0 and (move < model.tick or model.tick == 0.0) and model.learned:
         model.tick = move

@@ -4,7 +4,6 @@ import numpy as np
 
 from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.estimates import triangle
-from online_lr.learners.state import Learner
 
 FIRST_SOLVE = 100
 """sgd's regression on changes starts from nothing, and needs some records before it is solved."""
@@ -21,9 +20,9 @@ def convert(fit: Bank, recipe: Recipe) -> Bank:
         columns[name][:] = values
     models["quantile"] = quantile
     theta = fit.estimates()
-    if bank.learner == Learner.RLS:
+    if bank.learner == "rls":
         bank.matrices[:keys] = fit.matrices[:keys]
-    elif bank.learner == Learner.LMS:
+    elif bank.learner == "lms":
         columns["theta"][:] = np.c_[theta.coefficients, theta.intercept]
     else:
         members = bank.members[:keys]

@@ -1,63 +1,62 @@
 """Eight floats that compiled code treats as one number.
 
-`+ - * /` work lane by lane, between two `Lanes` or with a float. Each lane is rounded as a lone
-float would be, so the bits are the same on any processor, whatever its vector width.
+Arithmetic and comparisons work lane by lane, between two `Lanes` or with a float. Each lane is
+rounded as a lone float would be, so the bits are the same on any processor, whatever its width.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from consumers.jit import inline
 from online_lr.learners.state import LANES
 
 Lanes: TypeAlias = Any
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FLOATS, _BITS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(1), LANES)
 _INDEX = ir.IntType(32)
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class _Vector(types.Type):
+    """numba's name for a vector of LLVM's."""
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-_lanes = _LanesType()
+_lanes, _mask = _Vector("Lanes"), _Vector("Mask")
+register_model(_Vector)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _BITS if kind == _mask else _FLOATS)
+)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [start]), _FLOATS.as_pointer())
 
 
-def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments as vectors: a lone number fills every lane."""
-    vectors = []
-    for kind, value in zip(signature.args, values, strict=True):
-        if kind != _lanes:
-            number = context.cast(builder, value, kind, types.float64)
-            value = _VECTOR(None)
-            for index in range(LANES):
-                value = builder.insert_element(value, number, _INDEX(index))
-        vectors.append(value)
-    return vectors
+def _widening(instruction: Callable[..., Any]) -> Callable[..., Any]:
+    """Code for an instruction on vectors, in which a lone number fills every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = []
+        for kind, value in zip(signature.args, values, strict=True):
+            if not isinstance(kind, _Vector):
+                number = context.cast(builder, value, kind, types.float64)
+                value = builder.insert_element(_FLOATS(None), number, _INDEX(0))
+                value = builder.shuffle_vector(value, value, ir.VectorType(_INDEX, LANES)(None))
+            vectors.append(value)
+        return instruction(builder, *vectors)
+
+    return emit
 
 
 @intrinsic
-def load(typing: Any, array: Any, start: Any) -> Any:
+def load(typing: Any, array: Any, start: Any = 0) -> Any:
     """`array[start:start + 8]`, of a contiguous array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8, typ=_VECTOR)
+        return builder.load(_address(context, builder, array, *values), align=8, typ=_FLOATS)
 
     return _lanes(array, types.intp), emit
 
@@ -74,6 +73,12 @@ def store(typing: Any, array: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """The same number in every lane."""
+    return _lanes(number), _widening(lambda builder, vector: vector)
+
+
+@intrinsic
 def lane(typing: Any, value: Any, index: Any) -> Any:
     """One lane as a float."""
 
@@ -87,76 +92,67 @@ def lane(typing: Any, value: Any, index: Any) -> Any:
 def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes, always paired in the same order."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = values[0]
+    def add_up(builder: Any, sums: Any) -> Any:
         for distance in (4, 2, 1):
             partners = ir.VectorType(_INDEX, LANES)([index ^ distance for index in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
         return builder.extract_element(sums, _INDEX(0))
 
-    return types.float64(_lanes), emit
+    return types.float64(_lanes), _widening(add_up)
 
 
 @intrinsic
-def first(typing: Any, count: Any, value: Any) -> Any:
-    """The first `count` lanes, and zeros in the others."""
+def every(typing: Any, condition: Any) -> Any:
+    """Whether a comparison holds in all lanes."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        limit, kept = _vectors(context, builder, signature, values)
-        chosen = builder.fcmp_ordered("<", _VECTOR([float(index) for index in range(LANES)]), limit)
-        return builder.select(chosen, kept, _VECTOR(None))
+    def test(builder: Any, bits: Any) -> Any:
+        byte = ir.IntType(LANES)
+        return builder.icmp_signed("==", builder.bitcast(bits, byte), byte(-1))
 
-    return _lanes(types.intp, _lanes), emit
-
-
-def _lanewise(instruction: Any) -> Any:
-    """An operation on two arguments, each a `Lanes` or a number."""
-
-    def typed(typing: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return instruction(builder, *_vectors(context, builder, signature, values))
-
-        return _lanes(left, right), emit
-
-    return intrinsic(typed)
+    return types.boolean(_mask), _widening(test)
 
 
 @intrinsic
-def product_error(typing: Any, left: Any, right: Any) -> Any:
-    """What rounding takes from `left * right`, exactly. For floats as well as `Lanes`."""
-    wide = _lanes in (left, right)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b = _vectors(context, builder, signature, values) if wide else values
-        name = f"llvm.fma.v{LANES}f64" if wide else "llvm.fma.f64"
-        fma = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(a.type, [a.type] * 3), name
-        )
-        return builder.call(fma, [a, b, builder.fneg(builder.fmul(a, b))])
-
-    return (_lanes if wide else types.float64)(left, right), emit
+def where(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    return _lanes(_mask, then, otherwise), _widening(ir.IRBuilder.select)
 
 
-larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-"""The second, where either is NaN."""
+@intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    """The second, where either is NaN."""
+
+    def choose(builder: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return _lanes(left, right), _widening(choose)
 
 
-def _define(operators: tuple[Any, Any], instruction: Any) -> None:
-    operation = _lanewise(instruction)
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, rounded once. For floats as well as `Lanes`."""
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures.
-        return (lambda left, right: operation(left, right)) if _lanes in (left, right) else None
+    def call(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        name = f"llvm.fma.v{LANES}f64" if kind == _FLOATS else "llvm.fma.f64"
+        shape = ir.FunctionType(kind, [kind] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), values)
 
+    if _lanes in (a, b, c):
+        return _lanes(a, b, c), _widening(call)
+    return types.float64(*[types.float64] * 3), lambda _, builder, __, each: call(builder, *each)
+
+
+def _define(operators: list[Any], result: Any, instruction: Callable[..., Any]) -> None:
     for each in operators:
-        overload(each, jit_options={"forceinline": True, "_nrt": False})(choose)
+        type_callable(each)(lambda _: lambda a, b: result if _lanes in (a, b) else None)
+        for kinds in [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)]:
+            lower_builtin(each, *kinds)(_widening(instruction))
 
 
-_define((operator.add, operator.iadd), ir.IRBuilder.fadd)
-_define((operator.sub, operator.isub), ir.IRBuilder.fsub)
-_define((operator.mul, operator.imul), ir.IRBuilder.fmul)
-_define((operator.truediv, operator.itruediv), ir.IRBuilder.fdiv)
-
-
-@inline
-def magnitude(value: Lanes) -> Lanes:
-    return larger(value, 0.0 - value)
+_define([operator.add, operator.iadd], _lanes, ir.IRBuilder.fadd)
+_define([operator.sub, operator.isub], _lanes, ir.IRBuilder.fsub)
+_define([operator.mul, operator.imul], _lanes, ir.IRBuilder.fmul)
+_define([operator.truediv, operator.itruediv], _lanes, ir.IRBuilder.fdiv)
+_define([operator.eq], _mask, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+_define([operator.lt], _mask, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
+_define([operator.le], _mask, lambda builder, a, b: builder.fcmp_ordered("<=", a, b))

@@ -1,10 +1,16 @@
-"""The one kernel: predict each record, then learn it."""
+"""The one kernel: predict each record, then learn it.
+
+It is compiled once for each `learner`, a module with the functions `predict` and `learn`.
+"""
 
 import math
+from types import ModuleType
+
+import numpy as np
 
 from consumers.jit import inline, kernel
-from online_lr.learners import guard, lms, rls, scores, sgd
-from online_lr.learners.lanes import load, store
+from online_lr.learners import guard, scores
+from online_lr.learners.lanes import Lanes, load, store
 from online_lr.learners.state import (
     LARGEST,
     LAST,
@@ -13,22 +19,22 @@ from online_lr.learners.state import (
     Array,
     Flag,
     Floats,
-    Learner,
+    Lesson,
     Record,
+    Turn,
 )
 
 
 @kernel
 def run(
-    options: Record,
+    learner: ModuleType,
+    options: Array,
     models: Array,
-    all_columns: Floats,
-    all_members: Array,
-    all_matrices: Floats,
+    columns: Floats,
+    members: Array,
+    matrices: Floats,
     tickets: Array,
-    work: Floats,
-    directions: Floats,
-    rows: Floats,
+    scratch: Floats,
     order: Array,
     steps: Array,
     x: Floats,
@@ -37,102 +43,69 @@ def run(
 
     The steps are taken in the given `order`, or in their own if that is empty.
     """
-    option, d, prediction = options[0], x.shape[1], 0.0
+    prediction, rows, work = 0.0, scratch[:STAGED], scratch[STAGED:]
     for i in range(len(steps)):
         if i % STAGED == 0:
             _stage(rows, i, order, steps, x)
-        step, row = steps[order[i] if len(order) else i], rows[i % STAGED]
-        model, columns = models[step.key], all_columns[step.key]
-        members, matrices = all_members[step.key], all_matrices[step.key]
-        repeat, outside = guard.compare(columns, row)
-        usable = not outside or _fill_gaps(row, columns, d)
-
-        guesses = load(model.trust, 0)  # Only sgd has any.
-        if option.learner == Learner.SGD:
-            guesses = sgd.guess(members, row)
-            prediction = sgd.blend(model, guesses)
-        elif option.learner == Learner.LMS:
-            prediction = lms.predict(columns, row, d)
-        else:
-            prediction = rls.predict(option, model, columns, matrices[0], row, work)
-        step.prediction, step.flag = prediction, Flag.NONE
-        step.baseline = columns[LAST, d] if model.learned else math.nan
-        scores.describe(model, step)
-
-        # A forecast is judged as it was issued, but learned from as the model stands now.
-        issued = guesses
-        if step.action == Action.PREDICT:
-            continue
-        if step.action == Action.FORECAST:
-            if abs(step.y) <= LARGEST and model.learned and not model.held:
-                step.baseline = step.y
-            _copy_forecast(step, tickets[step.ticket])
-            store(tickets[step.ticket].guesses, 0, guesses)
-            tickets[step.ticket].open = True
-            continue
-        if step.action != Action.LEARN:
-            _copy_forecast(tickets[step.ticket], step)
-            issued = load(tickets[step.ticket].guesses, 0)
-            tickets[step.ticket].open = False
-        if not usable:
-            step.flag = Flag.UNUSABLE
-            continue
-
-        error, issued_error = step.y - prediction, step.y - step.prediction
-        repeat, forget = repeat and model.learned > 0, False
-        if option.guard:
-            news = step.action != Action.SAME_LABEL
-            if guard.is_stuck(model, repeat, step.y == columns[LAST, d], news):
-                step.flag, model.held = Flag.STUCK, 0
-                continue
-            beyond = guard.widths_beyond(columns, row, d) if outside else 0.0
-            step.flag, forget = guard.judge(option, model, step.y, error, beyond, news)
-            if step.flag > Flag.JUMP:
-                continue
-            if model.learned == guard.REVIEW_AT and guard.review(model, columns):
-                step.flag, forget = Flag.JUMP, True
-                sgd.unlearn(columns, members)
-        if option.learner == Learner.LMS and lms.diverges(option, columns, row, d, error):
-            step.flag = Flag.DIVERGED
+        step = steps[_nth(order, i)]
+        key, row = np.uint32(step.key), rows[i % STAGED]
+        state = models[key], columns[key], members[key], matrices[key]
+        turn = Turn(options[0], *state, x.shape[1], row, work)
+        prediction = _take(learner, turn, step, tickets)
+        if step.flag == Flag.DIVERGED:
             break
-
-        decay = 0.0 if forget else decay_of(option, model, step.time)
-        model.weight, model.time = decay * model.weight + 1.0, step.time
-        # A prediction made before anything was learned says nothing of the model.
-        scored = not math.isnan(step.baseline)
-        if scored:
-            scores.score(model, issued_error, step.y - step.baseline)
-        informative, pace = scored and not repeat and not forget, scores.pace(model, step)
-        if informative:
-            scores.calibrate(option, model, issued_error, step.margin, pace)
-
-        if option.learner == Learner.LMS:
-            lms.learn(option, columns, row, d, error)
-        elif option.learner == Learner.RLS:
-            rls.learn(option, model, columns, matrices[0], row, work, decay)
-        elif model.weight == 1.0 and option.intercept:
-            sgd.start(columns, members, matrices, row)
-        else:
-            if informative:
-                sgd.reweigh(model, issued, step.prediction, issued_error, pace)
-            sgd.learn(
-                option,
-                model,
-                columns,
-                members,
-                matrices,
-                row,
-                guesses,
-                decay,
-                pace,
-                work,
-                directions,
-            )
-            if informative:  # Apart from `reweigh`, so that neither waits for the other's division.
-                sgd.share_out(model, pace)
-        guard.remember(model, columns, row, d, outside)
-        model.learned += 1
     return prediction
+
+
+@inline
+def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> float:
+    model, last = turn.model, turn.columns[LAST, turn.width]
+    repeat, outside = guard.compare(turn)
+    usable = not outside or _fill_gaps(turn)
+    prediction, guesses = learner.predict(turn)
+    step.prediction, step.flag = prediction, Flag.NONE
+    step.baseline = last if model.learned else math.nan
+    scores.describe(model, step)
+
+    # A forecast is judged as it was issued, but learned from as the model stands now.
+    issued = guesses
+    if step.action != Action.LEARN:
+        if step.action == Action.FORECAST:
+            _issue(model, step, guesses, tickets[step.ticket])
+        if step.action <= Action.FORECAST:
+            return prediction
+        issued = _redeem(tickets[step.ticket], step)
+    if not usable:
+        step.flag = Flag.UNUSABLE
+        return prediction
+
+    error, issued_error = step.y - prediction, step.y - step.prediction
+    flag, forget = guard.screen(turn, error, repeat, outside, step.action != Action.SAME_LABEL)
+    if flag <= Flag.JUMP and learner.diverges(turn, error):
+        flag = Flag.DIVERGED
+    step.flag = flag
+    if flag > Flag.JUMP:
+        return prediction
+
+    decay = 0.0 if forget else decay_of(turn.options, model, step.time)
+    model.weight, model.time = decay * model.weight + 1.0, step.time
+    # A prediction made before anything was learned says nothing of the model.
+    scored = not math.isnan(step.baseline)
+    telling, pace = scored and not repeat and not forget, scores.pace(model, step)
+    if scored:
+        scores.score(model, issued_error, step.y - step.baseline)
+    if telling:
+        scores.calibrate(turn.options, model, issued_error, step.margin, pace)
+    pulls = issued - step.prediction
+    learner.learn(turn, Lesson(error, guesses, decay, telling, pace, issued_error, pulls))
+    guard.remember(turn, outside)
+    model.learned += 1
+    return prediction
+
+
+@inline
+def _nth(order: Array, i: int) -> int:
+    return np.uint64(order[i] if len(order) else i)  # type: ignore[return-value]
 
 
 @inline
@@ -140,27 +113,44 @@ def _stage(rows: Floats, start: int, order: Array, steps: Array, x: Floats) -> N
     """Copy the next few records into rows that lanes can load, whatever the layout of `x`."""
     d = x.shape[1]
     for ahead in range(min(STAGED, len(steps) - start)):
-        i = order[start + ahead] if len(order) else start + ahead
+        i = _nth(order, start + ahead)
         for j in range(d):
             rows[ahead, j] = x[i, j]
         rows[ahead, d] = steps[i].y
 
 
 @inline
-def _fill_gaps(row: Floats, columns: Floats, d: int) -> bool:
+def _fill_gaps(turn: Turn) -> bool:
     """Whether all the values are usable. The last one stands in for any that is not."""
     usable = True
-    for j in range(d + 1):
-        if not abs(row[j]) <= LARGEST:
-            row[j], usable = columns[LAST, j], False
+    for j in range(turn.width + 1):
+        if not abs(turn.row[j]) <= LARGEST:
+            turn.row[j], usable = turn.columns[LAST, j], False
     return usable
 
 
 @inline
-def decay_of(option: Record, model: Record, time: int) -> float:
-    if option.half_life:
-        return math.pow(0.5, max(time - model.time, 0) / option.half_life)
-    return float(option.decay)
+def decay_of(options: Record, model: Record, time: int) -> float:
+    if options.half_life:
+        return math.pow(0.5, max(time - model.time, 0) / options.half_life)
+    return float(options.decay)
+
+
+@inline
+def _issue(model: Record, step: Record, guesses: Lanes, ticket: Record) -> None:
+    """Keep a forecast until its label comes. "No change" is the target as it is now."""
+    if abs(step.y) <= LARGEST and model.learned and not model.held:
+        step.baseline = step.y
+    _copy_forecast(step, ticket)
+    store(ticket.guesses, 0, guesses)
+    ticket.open = True
+
+
+@inline
+def _redeem(ticket: Record, step: Record) -> Lanes:
+    _copy_forecast(ticket, step)
+    ticket.open = False
+    return load(ticket.guesses)
 
 
 @inline

@@ -6,8 +6,8 @@ inverted, so flat or collinear input cannot blow up.
 """
 
 from consumers.jit import inline
-from online_lr.learners.lanes import first, lane, load, store
-from online_lr.learners.state import LANES, MEAN, PIVOT, SPREAD, Floats, Record
+from online_lr.learners.lanes import Lanes, fma, lane, load, spread, store, where
+from online_lr.learners.state import LANES, MEAN, PIVOT, PLACES, SPREAD, Floats, Lesson, Turn
 
 NEGLIGIBLE = 1e-200
 
@@ -25,51 +25,44 @@ def eliminate(r: Floats, centred: Floats, news: Floats) -> None:
     for at in range(0, d + 1, LANES):
         rest = load(centred, at)
         for i in range(at):
-            rest -= news[i] * load(r[i], at)
+            rest = fma(-news[i], load(r[i], at), rest)
         for own in range(LANES):
             new = news[at + own] = lane(rest, own)
             if at + own >= d:
                 break
-            rest -= new * load(r[at + own], at)
+            rest = fma(-new, load(r[at + own], at), rest)
 
 
 @inline
-def predict(
-    options: Record, model: Record, columns: Floats, r: Floats, row: Floats, work: Floats
-) -> float:
+def predict(turn: Turn) -> tuple[float, Lanes]:
     """Leaves the record's news in `work` for `learn`. While there are fewer records than
     parameters, the prediction is the mean alone."""
-    d, centred, news = len(r), work[0], work[1]
+    d, means, centred, news = turn.width, turn.columns[MEAN], turn.work[0], turn.work[1]
     for at in range(0, d + 1, LANES):
         # With the target taken as its mean, its news is minus what the features add.
-        store(centred, at, first(d - at, load(row, at) - load(columns[MEAN], at)))
-    eliminate(r, centred, news)
-    return float(columns[MEAN, d] - (news[d] if model.learned >= d + options.intercept else 0.0))
+        store(centred, at, where(load(PLACES) < d - at, load(turn.row, at) - load(means, at), 0.0))
+    eliminate(turn.matrices[0], centred, news)
+    is_settled = turn.model.learned >= d + turn.options.intercept
+    return means[d] - (news[d] if is_settled else 0.0), spread(0.0)
 
 
 @inline
-def learn(
-    options: Record,
-    model: Record,
-    columns: Floats,
-    r: Floats,
-    row: Floats,
-    work: Floats,
-    decay: float,
-) -> None:
-    d, centred, news = len(r), work[0], work[1]
-    gain = 1.0 / model.weight if options.intercept else 0.0
-    news[d] += row[d] - columns[MEAN, d]
+def diverges(turn: Turn, error: float) -> bool:
+    return False
+
+
+@inline
+def learn(turn: Turn, lesson: Lesson) -> None:
+    d, means, spreads = turn.width, turn.columns[MEAN], turn.columns[SPREAD]
+    centred, news, weight = turn.work[0], turn.work[1], turn.model.weight
+    gain = turn.options.intercept / weight
+    news[d] += turn.row[d] - means[d]
     for at in range(0, d + 1, LANES):
-        offsets = load(row, at) - load(columns[MEAN], at)
+        offsets = load(turn.row, at) - load(means, at)
         store(centred, at, offsets)
-        store(columns[MEAN], at, load(columns[MEAN], at) + gain * offsets)
-        store(
-            columns[SPREAD],
-            at,
-            decay * load(columns[SPREAD], at) + (1.0 - gain) * offsets * offsets,
-        )
-    rotate(columns, r, work, 1.0 - gain, decay, model.weight)
+        store(means, at, load(means, at) + gain * offsets)
+        store(spreads, at, lesson.decay * load(spreads, at) + (1.0 - gain) * offsets * offsets)
+    rotate(turn.columns, turn.matrices[0], turn.work, 1.0 - gain, lesson.decay, weight)
 
 
 @inline
@@ -96,5 +89,5 @@ def rotate(
         rest = load(centred, at)
         for i in range(min(at + LANES, d)):
             old = load(r[i], at)
-            store(r[i], at, keep[i] * old + take[i] * rest)
-            rest -= news[i] * old
+            store(r[i], at, fma(take[i], rest, keep[i] * old))
+            rest = fma(-news[i], old, rest)

@@ -8,10 +8,12 @@ which is what copes with collinear columns. A blend of linear models is linear, 
 The members are the lanes of one `Lanes`: each line below acts on all eight.
 """
 
+import math
+
 import numpy as np
 
 from consumers.jit import inline
-from online_lr.learners.lanes import Lanes, lane, larger, load, store, total
+from online_lr.learners.lanes import Lanes, fma, lane, larger, load, spread, store, total, where
 from online_lr.learners.state import (
     CHANGES,
     LANES,
@@ -22,7 +24,9 @@ from online_lr.learners.state import (
     TINY,
     Array,
     Floats,
+    Lesson,
     Record,
+    Turn,
 )
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
@@ -30,148 +34,144 @@ CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
 SLOPE_GAINS = np.array([0.0, 0.01, 0.1, 0.5, 0.02, 0.0, 0.03, 0.3])
 CHANGES_DECAY = 0.998
 WIDE = 64
-SCALE_GAIN = 0.002
+SCALE_MOVES = 500.0
+"""About how many of a column's moves its scale remembers."""
 FIRST_MOVES = 4
 """A scale from fewer moves may be tiny by chance, and a step on it would give an absurd slope."""
 BLEND_RATE = 0.125
 BLEND_CAUTION = 0.25
 
-
-@inline
-def guess(members: Array, row: Floats) -> Lanes:
-    """Every member's prediction."""
-    d = len(members) - 1
-    guesses = load(members[d].centre, 0)
-    for j in range(d):
-        guesses += load(members[j].slope, 0) * (row[j] - load(members[j].centre, 0))
-    return guesses
+# The rows of `work`. The rest holds each member's direction, and then a system to solve.
+LEVEL, CHANGE, SCALE_GAIN, DAMPING, REST = range(5)
 
 
 @inline
-def blend(model: Record, guesses: Lanes) -> float:
-    """The members' weighted mean. Taken about one of them, it is exact where they agree."""
-    first = lane(guesses, LEVELS)
-    return float(first + total(load(model.trust, 0) * (guesses - first)))
+def predict(turn: Turn) -> tuple[float, Lanes]:
+    """The blend's prediction, and every member's."""
+    members = turn.members
+    guesses = load(members[turn.width].centre)
+    for j in range(turn.width):
+        guesses += load(members[j].slope) * (turn.row[j] - load(members[j].centre))
+    first = lane(guesses, LEVELS)  # Taken about one member, the mean is exact where they agree.
+    return first + total(load(turn.model.trust) * (guesses - first)), guesses
 
 
 @inline
-def reweigh(model: Record, guesses: Lanes, prediction: float, error: float, pace: float) -> None:
-    """Move trust to the members that pulled the blend towards the target."""
-    gain = max(0.01 * pace, 1.0 / max(model.weight - 1.0, 1.0))
-    model.blend_variance += gain * (error * error - model.blend_variance)
-    pull = guesses - prediction
-    merit, unit = (
-        pace * BLEND_RATE * pull * (error - BLEND_CAUTION * pull),
-        model.blend_variance + TINY,
-    )
-    factor = (unit + larger(merit, 0.0)) / (unit + larger(0.0 - merit, 0.0))
-    store(model.trust, 0, load(model.trust, 0) * larger(factor, TINY))
+def diverges(turn: Turn, error: float) -> bool:
+    return False
 
 
 @inline
-def share_out(model: Record, pace: float) -> None:
-    """Make the trust add up to 1 again. A share goes to all alike, so that a member can come back
-    when the market changes."""
-    trust, share = load(model.trust, 0), pace / (model.weight + 10.0)
-    store(model.trust, 0, trust * ((1.0 - share) / total(trust)) + share / LANES)
-
-
-@inline
-def start(columns: Floats, members: Array, products: Floats, row: Floats) -> None:
-    """Centre every member on this record and forget the earlier ones. The slopes stay."""
-    for j in range(len(members)):
-        members[j].centre[:] = columns[MEAN, j] = row[j]
-    products[:] = 0.0
-
-
-@inline
-def unlearn(columns: Floats, members: Array) -> None:
-    for j in range(len(members)):
-        members[j].slope[:] = members[j].scale[:] = columns[MOVES, j] = 0.0
-
-
-@inline
-def learn(
-    options: Record,
-    model: Record,
-    columns: Floats,
-    members: Array,
-    products: Floats,
-    row: Floats,
-    guesses: Lanes,
-    decay: float,
-    pace: float,
-    work: Floats,
-    directions: Floats,
-) -> None:
-    d = len(members) - 1
+def learn(turn: Turn, lesson: Lesson) -> None:
+    model, d = turn.model, turn.width
+    if model.weight == 1.0 and turn.options.intercept:
+        _start(turn)
+        return
     young = 1.0 / model.weight
-    centre_gain = larger(load(CENTRE_GAINS, 0), young) * options.intercept
-    slope_gain = larger(load(SLOPE_GAINS, 0) * (1.0 / max(d, 1)), young) * pace
+    _note_moves(turn)
+    if lesson.telling:
+        _reweigh(model, lesson)
+    _step(turn, lesson, young)
+    if len(turn.matrices):
+        _accumulate(turn, young, lesson.decay)
+        model.until_solve -= 1
+        if model.until_solve <= 0 and model.weight * lesson.pace >= d + 2:
+            model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
+            for which, member in enumerate((LEVELS, CHANGES)):
+                _solve(turn.matrices[which], turn.members, member, turn.work[REST:])
+    if lesson.telling:  # Apart from `_reweigh`, so that neither waits for the other's division.
+        _share_out(model, lesson.pace)
 
-    length = 0.0 * centre_gain
-    for j in range(d):
-        member = members[j]
-        centre, scale = load(member.centre, 0), load(member.scale, 0)
-        offset = row[j] - centre
-        store(member.centre, 0, centre + centre_gain * offset)
+
+@inline
+def _start(turn: Turn) -> None:
+    """Centre every member on this record and forget the earlier ones. The slopes stay."""
+    for j, member in enumerate(turn.members):
+        member.centre[:] = turn.columns[MEAN, j] = turn.row[j]
+    turn.matrices[:] = 0.0
+
+
+@inline
+def _note_moves(turn: Turn) -> None:
+    """Find each column's change, and from its count of moves the gain of its scale."""
+    columns, work = turn.columns, turn.work
+    for at in range(0, len(turn.row), LANES):
+        change = fma(-turn.options.intercept, load(columns[LAST], at), load(turn.row, at))
+        rests, moves = change == 0.0, load(columns[MOVES], at)
+        moves += where(rests, 0.0, where(moves < SCALE_MOVES, 1.0, 0.0))
+        store(columns[MOVES], at, moves)
+        store(work[CHANGE], at, change)
         # A column at rest keeps its scale, or its next move would look enormous.
-        if row[j] != columns[LAST, j] or not options.intercept:
-            gain = SCALE_GAIN
-            if columns[MOVES, j] < 1.0 / SCALE_GAIN:
-                columns[MOVES, j] += 1.0
-                gain = 1.0 / columns[MOVES, j]
-            scale += gain * (offset * offset - scale)
-            store(member.scale, 0, scale)
-        direction = offset / (scale + TINY) * (columns[MOVES, j] >= FIRST_MOVES)
-        store(directions[j], 0, direction)
-        length += offset * direction
+        store(work[SCALE_GAIN], at, where(rests, 0.0, 1.0 / moves))
+        store(work[DAMPING], at, where(moves < FIRST_MOVES, math.inf, TINY))
 
-    centre = load(members[d].centre, 0)
-    store(members[d].centre, 0, centre + centre_gain * (row[d] - centre))
+
+@inline
+def _step(turn: Turn, lesson: Lesson, young: float) -> None:
+    """Move every member's centres, scales and slopes."""
+    members, row, d = turn.members, turn.row, turn.width
+    gains, dampings, directions = turn.work[SCALE_GAIN], turn.work[DAMPING], turn.work[REST]
+    centre_gain = larger(load(CENTRE_GAINS), young) * turn.options.intercept
+    slope_gain = larger(load(SLOPE_GAINS) * (1.0 / max(d, 1)), young) * lesson.pace
+
+    length = spread(0.0)
+    for j in range(d):
+        centre, scale = load(members[j].centre), load(members[j].scale)
+        offset = row[j] - centre
+        scale = fma(gains[j], offset * offset - scale, scale)
+        direction = offset / (scale + dampings[j])
+        length = fma(offset, direction, length)
+        store(members[j].centre, 0, fma(centre_gain, offset, centre))
+        store(members[j].scale, 0, scale)
+        store(directions, j * LANES, direction)
+    centre = load(members[d].centre)
+    store(members[d].centre, 0, fma(centre_gain, row[d] - centre, centre))
 
     # The implicit step: however large the gain or the record, it never overshoots.
-    step = slope_gain * (row[d] - guesses) / (1.0 + slope_gain * length)
-    # Products cost the square of the width, so a wide model that is under way takes a sample.
-    stride = d // 8 if d > WIDE and model.weight > 8 * d else 1
-    if len(products) and (stride == 1 or model.learned % stride == 0):
-        gain, kept = young * stride * options.intercept, decay if stride == 1 else decay**stride
-        _accumulate(columns, products, row, gain, options.intercept, kept, work)
+    step = slope_gain / fma(slope_gain, length, 1.0) * (row[d] - lesson.guesses)
     for j in range(d):
-        store(members[j].slope, 0, load(members[j].slope, 0) + step * load(directions[j], 0))
-
-    if len(products):
-        model.until_solve -= 1
-        if model.until_solve <= 0 and model.weight * pace >= d + 2:
-            model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
-            _solve(products[0], members, LEVELS, work)
-            _solve(products[1], members, CHANGES, work)
+        store(members[j].slope, 0, fma(step, load(directions, j * LANES), load(members[j].slope)))
 
 
 @inline
-def _accumulate(
-    columns: Floats,
-    products: Floats,
-    row: Floats,
-    gain: float,
-    centred: bool,
-    decay: float,
-    work: Floats,
-) -> None:
+def _reweigh(model: Record, lesson: Lesson) -> None:
+    """Move trust to the members that pulled the blend towards the target."""
+    error, pulls = lesson.issued_error, lesson.pulls
+    gain = max(0.01 * lesson.pace, 1.0 / max(model.weight - 1.0, 1.0))
+    model.blend_variance += gain * (error * error - model.blend_variance)
+    merit = lesson.pace * BLEND_RATE * pulls * fma(-BLEND_CAUTION, pulls, error)
+    unit = model.blend_variance + TINY
+    factor = larger(unit + merit, unit) / larger(unit - merit, unit)
+    store(model.trust, 0, load(model.trust) * larger(factor, TINY))
+
+
+@inline
+def _share_out(model: Record, pace: float) -> None:
+    """Make the trust add up to 1 again. A share goes to all alike, so that a member can come back
+    when the market changes."""
+    trust, share = load(model.trust), pace / (model.weight + 10.0)
+    store(model.trust, 0, fma(trust, (1.0 - share) / total(trust), share / LANES))
+
+
+@inline
+def _accumulate(turn: Turn, young: float, decay: float) -> None:
     """Add a record to the upper triangles of the sums of products, of levels and of changes."""
-    d, levels, changes = products.shape[1], work[0], work[1]
-    faster = min(decay, CHANGES_DECAY)
+    d, means, gain = turn.width, turn.columns[MEAN], young * turn.options.intercept
+    if d > WIDE and turn.model.weight > 8 * d:  # Products cost the square of the width.
+        stride = d // 8
+        if turn.model.learned % stride:
+            return
+        gain, decay = gain * stride, decay**stride
+    levels, changes, faster = turn.work[LEVEL], turn.work[CHANGE], min(decay, CHANGES_DECAY)
     for at in range(0, d + 1, LANES):
-        level = load(row, at) - load(columns[MEAN], at)
-        change = load(row, at) - load(columns[LAST], at) * centred
-        store(columns[MEAN], at, load(columns[MEAN], at) + gain * level)
+        level, change = load(turn.row, at) - load(means, at), load(changes, at)
+        store(means, at, fma(gain, level, load(means, at)))
         store(levels, at, level)
-        store(changes, at, change)
         level *= 1.0 - gain
         for i in range(min(at + LANES, d)):
-            of_levels, of_changes = products[0, i], products[1, i]
-            store(of_levels, at, decay * load(of_levels, at) + levels[i] * level)
-            store(of_changes, at, faster * load(of_changes, at) + changes[i] * change)
+            of_levels, of_changes = turn.matrices[0, i], turn.matrices[1, i]
+            store(of_levels, at, fma(levels[i], level, decay * load(of_levels, at)))
+            store(of_changes, at, fma(changes[i], change, faster * load(of_changes, at)))
 
 
 @inline
@@ -189,7 +189,7 @@ def _solve(products: Floats, members: Array, member: int, work: Floats) -> None:
         for k in range(i + 1, d):
             factor = work[i, k] * inverse
             for at in range(k // LANES * LANES, d + 1, LANES):
-                store(work[k], at, load(work[k], at) - factor * load(work[i], at))
+                store(work[k], at, fma(-factor, load(work[i], at), load(work[k], at)))
     for i in range(d - 1, -1, -1):
         if work[i, i] > 0.0:
             remainder = work[i, d]

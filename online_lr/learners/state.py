@@ -6,7 +6,7 @@ With d features there are d + 1 columns: the features in order, then the target.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ Record: TypeAlias = Any
 """One element of a structured array, as compiled code sees it."""
 
 LANES = 8
-STAGED = 16
+PLACES = np.arange(float(LANES))
+"""Each lane's number."""
+STAGED = 8
 """Records that the loop copies ahead."""
 LARGEST = 1e30
 """A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
@@ -27,12 +29,6 @@ LEVELS, CHANGES = 0, 5
 """The lanes of sgd's two least-squares members."""
 MAX_SOLVED = 256
 """With more features than this, `sgd` does without least squares."""
-
-
-class Learner(IntEnum):
-    SGD = 0
-    LMS = 1
-    RLS = 2
 
 
 class Action(IntEnum):
@@ -53,19 +49,21 @@ class Flag(IntEnum):
 
 
 def _fields(**kinds: Any) -> np.dtype[np.void]:
-    return np.dtype(list(kinds.items()), align=True)
+    """Padded to whole cache lines."""
+    packed = np.dtype(list(kinds.items()), align=True)
+    size = -(-packed.itemsize // 64) * 64
+    return np.dtype({"names": [*kinds], "formats": [*kinds.values()], "itemsize": size}, align=True)
 
 
 _LANES = ("f8", (LANES,))
 
 OPTIONS = _fields(
-    learner="i8",
     learning_rate="f8",
     decay="f8",  # What each record leaves of the weight of the earlier ones.
     half_life="f8",  # In microseconds; 0 where forgetting goes by records.
     miss_rate="f8",  # The share of targets that should fall outside the interval.
     patience="i8",  # The run of wild records that makes a jump.
-    intercept="?",
+    intercept="f8",  # 1 or 0.
     guard="?",
 )
 
@@ -85,13 +83,14 @@ STEP = _fields(
 )
 
 MODEL = _fields(
-    learned="i8",
-    weight="f8",  # The count of learned records, less what is forgotten.
-    time="i8",
     # sgd
     trust=_LANES,  # The members' shares in the blend.
     blend_variance="f8",
     until_solve="i8",
+    # all learners
+    learned="i8",
+    weight="f8",  # The count of learned records, less what is forgotten.
+    time="i8",
     # scores
     scored="i8",
     squared="f8",
@@ -144,6 +143,37 @@ TICKET = _fields(
     experience="i4",
     open="?",
 )
+
+
+class Turn(NamedTuple):
+    """One record, and its key's share of each array."""
+
+    options: Record
+    model: Record
+    columns: Floats
+    members: Array
+    matrices: Floats
+    width: int
+    row: Floats
+    """The features and the target, padded with zeros."""
+    work: Floats
+    """Scratch rows, of the same length."""
+
+
+class Lesson(NamedTuple):
+    """What the loop has found out about a record that is to be learned."""
+
+    error: float
+    guesses: Any
+    """The predictions of sgd's members."""
+    decay: float
+    """What is left of the earlier records' weight."""
+    telling: bool
+    """Whether the rest, which is of the prediction as it was issued, says anything new."""
+    pace: float
+    issued_error: float
+    pulls: Any
+    """How far each member was above the blend."""
 
 
 @dataclass(frozen=True)

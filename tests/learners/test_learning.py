@@ -135,7 +135,7 @@ def test_lms_is_the_textbook_loop(intercept):
         expected.append(prediction)
         weights = [w + 0.03 * (target - prediction) * v for w, v in zip(weights, row, strict=True)]
     model, predictions = learned(x, y, learner="lms", learning_rate=0.03, fit_intercept=intercept)
-    assert (predictions.tolist(), theta(model)) == (expected, weights)
+    assert [*predictions, *theta(model)] == pytest.approx(expected + weights, rel=0, abs=1e-13)
 
 
 @pytest.mark.parametrize(("data", "rate"), [(pair(300), 0.01), (steady(3000), 0.9)])
