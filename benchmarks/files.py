@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measure import best, cost, ours, peer, table, versus
+from online_lr.inputs.sources import Input
 from online_lr.session import Session
 from online_lr.settings import Settings
-from online_lr.sources import Input
 
 LARGE = 10_000_000
 

@@ -4,6 +4,7 @@ Nothing uses fastmath. Sums keep their order, so results do not depend on block 
 """
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,7 +44,8 @@ class _Cache(_Base):  # type: ignore[misc]
     """numba's cache, made to notice edits to callees and to survive a damaged or full disk."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return (*super()._index_key(signature, codegen), _sources_digest(self._py_func))
+        file = Path(self._py_func.__code__.co_filename)
+        return (*super()._index_key(signature, codegen), _sources_digest(file))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first loads every compiler registry, which finished code does not need.
@@ -59,10 +61,10 @@ class _Cache(_Base):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def _sources_digest(function: Any) -> str:
-    """Hash the files that a kernel is built from: its folder, and what it imports by name."""
-    package = function.__module__.partition(".")[0] + "."
-    homes = {getattr(value, "__module__", "") for value in function.__globals__.values()}
-    files = {Path(str(sys.modules[home].__file__)) for home in homes if home.startswith(package)}
-    files.update(Path(function.__code__.co_filename).parent.glob("*.py"), [Path(__file__)])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+def _sources_digest(file: Path) -> str:
+    """Hash the files that a kernel can be built from: its folder, and what its file imports."""
+    imported = re.findall(
+        r"^from ((?:consumers|online_lr)\S*) import", file.read_text("utf-8"), re.M
+    )
+    files = {*file.parent.glob("*.py"), *(Path(str(sys.modules[m].__file__)) for m in imported)}
+    return hashlib.sha256(b"".join(each.read_bytes() for each in sorted(files))).hexdigest()

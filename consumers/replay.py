@@ -114,9 +114,12 @@ def changed(cursor: Cursor, saved: Mark) -> OtherSource:
 
 
 def file_chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """A file's bytes, in pieces that mostly end at a newline."""
-    while chunk := file.read(BLOCK_BYTES):
-        yield chunk + file.readline(BLOCK_BYTES)
+    """A regular file's bytes, in pieces that mostly end at a newline, and so need no copying."""
+    while True:
+        ahead = os.pread(file.fileno(), 1 << 16, file.tell() + BLOCK_BYTES)
+        if not (chunk := file.read(BLOCK_BYTES + ahead.find(b"\n") + 1)):
+            return
+        yield chunk
 
 
 def is_pipe(file: IO[bytes]) -> bool:

@@ -45,7 +45,9 @@ class Block(ABC):
 
     @cached_property
     def count(self) -> int:
-        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord("\n")))
+        from consumers import lines  # It loads numba, which reading a checkpoint does not need.
+
+        return lines.count(self.data)
 
     @cached_property
     def bounds(self) -> NDArray[np.intp]:

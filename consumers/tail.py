@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from os.path import abspath
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -60,9 +61,7 @@ class Tail(Source):
         self._retired = [mark for mark in marks if mark.retired]
         for mark in reversed([mark for mark in marks if not mark.retired]):
             path = rotation.find(self._path, mark, self._inodes())
-            is_ours = path == self._path or os.path.abspath(mark.path) == os.path.abspath(
-                self._path
-            )
+            is_ours = path == self._path or abspath(mark.path) == abspath(self._path)
             if mark is marks[-1] and not is_ours:
                 raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
             if path and (mark is marks[-1] or path != self._path):
@@ -92,11 +91,8 @@ class Tail(Source):
         )
 
     def _warn_of_copy(self, copy: Path) -> None:
-        log.warning(
-            "%s was copied to %s and truncated. Any lines written between the two are lost.",
-            self._path,
-            copy,
-        )
+        loss = "Any lines written between the two are lost."
+        log.warning("%s was copied to %s and truncated. %s", self._path, copy, loss)
 
     def _remember(self, mark: Mark) -> None:
         self._retired = [*self._retired[-REMEMBERED:], replace(mark, retired=True)]
@@ -148,11 +144,8 @@ class Tail(Source):
         newest = self._newest()
         between = rotation.successors(self._path, newest, self._inodes()) if newest else []
         heads = [file.cursor.head for file in self._files]
-        return [
-            path
-            for path in between
-            if not rotation.is_known(path, self._path, heads, self._retired)
-        ] + live
+        new = (p for p in between if not rotation.is_known(p, self._path, heads, self._retired))
+        return [*new, *live]
 
     def _inodes(self) -> list[int]:
         return [file.cursor.inode for file in self._files]
@@ -167,9 +160,7 @@ class Tail(Source):
         for file in self._files[-1:]:
             size = os.fstat(file.descriptor).st_size
             if size and os.pread(file.descriptor, 1, size - 1) != b"\n":
-                log.warning(
-                    "The rotated file ends in an unfinished line, which is not learned yet."
-                )
+                log.warning("The rotated file ends in an unfinished line. It is not learned yet.")
         for path in self._newer():
             self._follow(path)
 
@@ -218,9 +209,8 @@ class Tail(Source):
             return None
         # What is left of a line that was too long must not pass for a record.
         is_rest = cursor.edge[-1:] not in (b"", b"\n", b"\0") and data[:1] not in b"\r\n"
-        block = FileBlock(
-            cursor, data[: data.find(b"\n") + 1 if is_rest else size], self._marks(file)
-        )
+        size = data.find(b"\n") + 1 if is_rest else size
+        block = FileBlock(cursor, data[:size], self._marks(file))
         if is_rest:
             block.data = b'"The rest of a line that was too long, or was read unfinished\n'
         file.cursor = block.end

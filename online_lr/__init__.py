@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from online_lr.batch.api import refit
-    from online_lr.regressor import OnlineRegressor
+    from online_lr.api.refit import refit
+    from online_lr.api.regressor import OnlineRegressor
 
 __all__ = ["OnlineRegressor", "refit"]
 __version__ = "0.1.0"
 
-_HOMES = {"OnlineRegressor": "online_lr.regressor", "refit": "online_lr.batch.api"}
+_HOMES = {"OnlineRegressor": "online_lr.api.regressor", "refit": "online_lr.api.refit"}
 
 
 def __getattr__(name: str) -> Any:

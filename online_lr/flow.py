@@ -1,13 +1,15 @@
-"""What passes between the stages: `Records` from the reader, `Examples` to the learner."""
+"""What passes between the stages: `Records`, then `Examples`, and at the end `Counts`."""
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 
 from consumers.source import Block
-from online_lr.learners.state import Array, Floats
+from online_lr.arrays import Array, Floats
+from online_lr.learners.state import Flag
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,6 +48,29 @@ class Reason(IntEnum):
 
 def is_bad(reasons: Array) -> Array:
     return (reasons > Reason.NONE) & (reasons < Reason.FILTERED_OUT)
+
+
+class Counts(msgspec.Struct):
+    """Over the model's whole life. Every record is learned, skipped or waiting for its label."""
+
+    records: int = 0
+    learned: int = 0
+    skipped: dict[str, int] = {}
+
+    @property
+    def waiting(self) -> int:
+        return self.records - self.learned - sum(self.skipped.values())
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
+
+    def add_flags(self, flags: Array) -> None:
+        """Count what became of the steps that had a label."""
+        by_flag = np.bincount(flags, minlength=len(Flag)) if flags.any() else [len(flags), 0, 0, 0]
+        self.learned += int(by_flag[Flag.NONE] + by_flag[Flag.JUMP])
+        self.skip(Reason.OUTLIER.text, by_flag[Flag.OUTLIER])
+        self.skip(Reason.STUCK.text, by_flag[Flag.STUCK])
 
 
 def fold(name: str) -> str:

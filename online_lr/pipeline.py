@@ -7,16 +7,18 @@ from typing import Protocol
 
 import numpy as np
 
-from online_lr import outputs
+from online_lr.arrays import Array, Floats
 from online_lr.errors import Mistake
 from online_lr.features.stage import Features
 from online_lr.flow import Columns, Examples, Records, is_bad
-from online_lr.learners.state import Array, Estimates, Floats
+from online_lr.learners.state import Estimates
+from online_lr.outputs.rows import predictions, rejects
+from online_lr.outputs.sink import Sink
 from online_lr.records.dialect import Dialect
 from online_lr.result import Result, summarise
-from online_lr.saver import Saver
 from online_lr.settings import Settings
-from online_lr.snapshot import Snapshot, State, fitting, saved_settings
+from online_lr.snapshots.saver import Saver
+from online_lr.snapshots.snapshot import Snapshot, State, fitting, saved_settings
 from online_lr.tally import Tally, describe
 
 
@@ -35,7 +37,7 @@ class Pipeline:
         settings: Settings,
         saved: Snapshot,
         new_learner: Callable[[Columns], Learner],
-        sinks: Mapping[str, outputs.Sink],
+        sinks: Mapping[str, Sink],
         saver: Saver | None,
     ) -> None:
         self.settings, self._saved, self._new_learner = settings, saved, new_learner
@@ -114,10 +116,10 @@ class Pipeline:
             bad = np.flatnonzero(is_bad(examples.reasons))
             if settings.strict:
                 raise Mistake(f"Stopped by --strict at {describe(records, examples, bad[0])}")
-            rows = outputs.rejects(records, examples, bad)
+            rows = rejects(records, examples, bad)
             self._sinks["rejects"].write(rows, records, records.lines[bad])
         if sinks := [sink for role, sink in self._sinks.items() if role != "rejects"]:
-            rows, sources = outputs.predictions(settings, records, examples)
+            rows, sources = predictions(settings, records, examples)
             for sink in sinks:
                 sink.write(rows, records, records.lines[sources])
 

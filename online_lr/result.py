@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from online_lr.flow import Columns
+from online_lr.flow import Columns, Counts
 from online_lr.learners.state import Estimates
-from online_lr.snapshot import Counts, Snapshot
 
 Result: TypeAlias = dict[str, Any]
 
@@ -33,13 +32,6 @@ def summarise(
         for index in sorted(chosen, key=lambda index: keys[index] or ""):
             result["models"].append({"key": keys[index]} | _model(columns, estimates, index))
     return result
-
-
-def of_snapshot(snapshot: Snapshot) -> Result:
-    state = snapshot.state
-    estimates = snapshot.bank().estimates() if state.columns else None
-    result = summarise(state.counts, state.columns, state.keys, estimates)
-    return result | {"learner": snapshot.settings.learner}
 
 
 def _model(columns: Columns, estimates: Estimates, index: int) -> Result:

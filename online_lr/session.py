@@ -9,19 +9,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from online_lr import columns, resume
 from online_lr.checkpoint.folder import Folder
 from online_lr.errors import Mistake
-from online_lr.feed import Feed
+from online_lr.features import columns
 from online_lr.flow import Columns
-from online_lr.outputs import FileSink, Sink
+from online_lr.inputs.feed import Feed
+from online_lr.inputs.sources import Input, resume_source
+from online_lr.outputs.file import FileSink
+from online_lr.outputs.sink import Sink
 from online_lr.pipeline import Learner, Pipeline
 from online_lr.records.reader import Chooser, Reader
 from online_lr.result import Result
-from online_lr.saver import Saver
 from online_lr.settings import Settings
-from online_lr.snapshot import Snapshot
-from online_lr.sources import Input, resume_source
+from online_lr.snapshots import resume
+from online_lr.snapshots.saver import Saver
+from online_lr.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,7 @@ class Session(ExitStack):
             found = None if settings.fresh else folder.newest()
             if settings.fresh and folder.numbers():
                 folder.pin(folder.numbers()[-1])
-        saved = resume.blank(settings)
+        saved = Snapshot.blank(settings)
         if found:
             settings, saved = resume.reconcile(settings, Snapshot.of(found[1]), _WAY_OUT)
             log.info(
@@ -87,8 +89,8 @@ class Session(ExitStack):
         )
         source, resumed = resume_source(self.source, settings, position, may_move)
         if not resumed:
-            saved = resume.with_state(
-                saved, position=source.start(), dialects={} if position else saved.state.dialects
+            saved = saved.with_state(
+                position=source.start(), dialects={} if position else saved.state.dialects
             )
         choose = choose or partial(columns.choose, settings)
         reader = Reader(settings, choose, saved.state.columns, saved.state.dialects, source.live)

@@ -6,9 +6,8 @@ from collections import Counter
 import numpy as np
 
 from online_lr.errors import Mistake, shorten
-from online_lr.flow import Examples, Reason, Records, is_bad
+from online_lr.flow import Counts, Examples, Reason, Records, is_bad
 from online_lr.learners.state import Action
-from online_lr.snapshot import Counts
 
 log = logging.getLogger(__name__)
 

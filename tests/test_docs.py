@@ -11,7 +11,8 @@ import pytest
 
 from online_lr.cli.commands import DEMO_FILE
 from online_lr.flow import Reason
-from online_lr.settings import Settings, spell
+from online_lr.settings import Settings
+from online_lr.settings.options import spell
 from tests.support import ROOT, theta
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

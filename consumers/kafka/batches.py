@@ -8,24 +8,18 @@ pinned, and a test holds this reader to the stock one.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from kafka import errors
 from kafka.consumer.fetcher import Fetcher
-from numpy.typing import NDArray
 
 from consumers.jit import inline, kernel
+from consumers.lines import Array
 from consumers.source import BLOCK_BYTES, SourceError
 
-Array: TypeAlias = NDArray[Any]
-
-MESSAGE = np.dtype(
-    [
-        (name, "i8")
-        for name in ("offset", "timestamp", "key_at", "key_size", "value_at", "value_size")
-    ]
-)
+_PLACES = ("key_at", "key_size", "value_at", "value_size")
+MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *_PLACES)])
 """Where a message's key and value are in a buffer. A size of -1 is null."""
 _BATCH = np.dtype([(name, "i8") for name in ("size", "count", "offset", "timestamp", "appended")])
 
@@ -47,9 +41,7 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         payloads, batches, size = [], [], 0
         while (batch := records.next_batch()) is not None:
             if batch.magic != 2:
-                raise SourceError(
-                    f"{partition.topic} holds messages in a format from before Kafka 0.11."
-                )
+                raise SourceError(f"{partition.topic} is in a format from before Kafka 0.11.")
             if not batch.validate_crc():
                 raise errors.CorruptRecordError(f"{partition}, offset {batch.base_offset}")
             self.leader_epoch = batch.leader_epoch
@@ -58,15 +50,8 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
                 batch._maybe_uncompress()
                 payloads.append(payload := memoryview(batch._buffer)[batch._pos :])
                 appended = batch.max_timestamp if batch.timestamp_type else -1
-                batches.append(
-                    (
-                        len(payload),
-                        batch.records_count,
-                        batch.base_offset,
-                        batch.first_timestamp,
-                        appended,
-                    )
-                )
+                first = batch.base_offset, batch.first_timestamp
+                batches.append((len(payload), batch.records_count, *first, appended))
                 if (size := size + len(payload)) >= 2 * BLOCK_BYTES:  # Well compressed data.
                     yield self._index(payloads, batches)
                     payloads, batches, size = [], [], 0
@@ -83,17 +68,12 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         return not batch.is_control_batch
 
     def _index(self, payloads: list[memoryview], batches: list[Any]) -> Fetched:
-        buffer, table = (
-            np.frombuffer(bytearray().join(payloads), np.uint8),
-            np.array(batches, _BATCH),
-        )
+        buffer = np.frombuffer(bytearray().join(payloads), np.uint8)
+        table = np.array(batches, _BATCH)
         sound = ((table["count"] >= 0) & (table["count"] <= table["size"])).all()
-        if not (
-            sound and _locate(buffer, table, messages := np.empty(table["count"].sum(), MESSAGE))
-        ):
-            raise errors.CorruptRecordError(
-                f"{self.topic_partition}, after offset {self.fetch_offset}"
-            )
+        messages = np.empty(table["count"].sum() if sound else 0, MESSAGE)
+        if not (sound and _locate(buffer, table, messages)):
+            raise errors.CorruptRecordError(f"{self.topic_partition}, after {self.fetch_offset}")
         first = np.searchsorted(messages["offset"], self.fetch_offset)
         return Fetched(buffer, messages[first:], self.next_fetch_offset)
 
@@ -101,14 +81,6 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
 def install(consumer: Any) -> None:
     """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records."""
     consumer._fetcher.PartitionRecords = _BulkRecords
-
-
-def lines(buffer: Array, starts: Array, sizes: Array, for_newline: bytes = b" ") -> bytes:
-    """These parts of a buffer, each as one line."""
-    starts, sizes = np.array(starts), np.maximum(sizes, 0)
-    text = np.empty(sizes.sum() + len(sizes), np.uint8)
-    _copy_lines(buffer, starts, sizes, ord(for_newline), text)
-    return text.tobytes()
 
 
 @kernel
@@ -151,14 +123,3 @@ def _varint(buffer: Array, at: int, end: int) -> tuple[int, int]:
             return (value >> 1) ^ -(value & 1), at
         shift += 7
     return 0, end + 1
-
-
-@kernel
-def _copy_lines(buffer: Array, starts: Array, sizes: Array, for_newline: int, text: Array) -> None:
-    at = 0
-    for i in range(len(starts)):
-        source, line = buffer[starts[i] :], text[at:]
-        for j in range(sizes[i]):
-            line[j] = for_newline if source[j] == 0x0A else source[j]
-        line[sizes[i]] = 0x0A
-        at += sizes[i] + 1

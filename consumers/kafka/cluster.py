@@ -67,9 +67,7 @@ class Cluster:
             "Handshake failed": "the TLS handshake failed. Is this a TLS port?",
             "Invalid frame length": "it does not answer in plain Kafka. If it uses TLS, add --tls.",
             "Authentication": login if logs_in else None,
-            "socket disconnected": login
-            if logs_in
-            else "it hung up. Does it need --sasl or --tls?",
+            "socket disconnected": login if logs_in else "it hung up. Try --sasl or --tls.",
             "ECONNREFUSED": "nothing listens there. Check --brokers, and that the broker is up.",
             "DNS": "the host name is unknown. Check --brokers.",
             "TimeoutError": f"no answer within {CONNECT_SECONDS} seconds. Check --brokers.",
@@ -110,10 +108,9 @@ class Cluster:
         with self.explaining():
             if not self.describe(topic):
                 dotted = {name.replace("_", "."): value for name, value in configs.items()}
+                wanted = {"num_partitions": partitions or -1, "configs": dotted}
                 with suppress(errors.TopicAlreadyExistsError):
-                    self.admin.create_topics(
-                        {topic: {"num_partitions": partitions or -1, "configs": dotted}}
-                    )
+                    self.admin.create_topics({topic: wanted})
             self.admin.wait_for_topics([topic])
 
     def close(self) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from consumers.kafka.batches import MESSAGE, Array, Fetched, lines
+from consumers.kafka.batches import MESSAGE, Fetched
+from consumers.lines import Array, gather
 from consumers.source import Block, Position
 
 KEY, TIMESTAMP = "@key", "@timestamp"
@@ -19,7 +20,7 @@ class MessageBlock(Block):
         self, buffer: Array, messages: Array, partitions: Array, before: Position, after: Position
     ) -> None:
         self.name, self.count = after["topic"], len(messages)
-        self.data = lines(buffer, messages["value_at"], messages["value_size"])
+        self.data = gather(buffer, messages["value_at"], messages["value_size"])
         self.partitions, self.offsets = partitions, messages["offset"]
         self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
 
@@ -27,15 +28,12 @@ class MessageBlock(Block):
         if name == TIMESTAMP:
             return self._messages["timestamp"]
         starts, sizes = self._messages["key_at"], np.maximum(self._messages["key_size"], 0)
-        text = lines(self._buffer, starts, sizes, for_newline=b"\0")
+        text = gather(self._buffer, starts, sizes, for_newline=b"\0")
         if _is_text(text.replace(b"\n", b"")):
             return text
-        keys = (
-            self._buffer[at : at + size].tobytes() for at, size in zip(starts, sizes, strict=True)
-        )
-        return b"".join(
-            (key if _is_text(key) else b"0x" + key.hex().encode()) + b"\n" for key in keys
-        )
+        keys = (bytes(self._buffer[at : at + size]) for at, size in zip(starts, sizes, strict=True))
+        shown = (key if _is_text(key) else b"0x" + key.hex().encode() for key in keys)
+        return b"\n".join([*shown, b""])
 
     def position(self, lines: int) -> Position:
         if lines == self.count:
@@ -69,37 +67,28 @@ class Merge:
         self._pieces: dict[int, deque[_Piece]] = {}
 
     def add(self, partition: int, fetched: Fetched) -> None:
-        pieces, order = self._pieces.setdefault(partition, deque()), fetched.messages["timestamp"]
-        floor = max((piece.order[-1] for piece in pieces if len(piece.order)), default=0)
-        pieces.append(
-            _Piece(fetched, fetched.messages, np.maximum(np.maximum.accumulate(order), floor))
-        )
+        order = np.maximum.accumulate(fetched.messages["timestamp"])
+        piece = _Piece(fetched, fetched.messages, order.clip(max(self._latest(partition), 0)))
+        self._pieces.setdefault(partition, deque()).append(piece)
+
+    def _latest(self, partition: int) -> int:
+        pieces = self._pieces.get(partition, ())
+        return max((piece.order[-1] for piece in pieces if len(piece.order)), default=-1)
 
     def held(self, partition: int) -> int:
         return sum(len(piece.fetched.buffer) for piece in self._pieces.get(partition, ()))
 
     def take(self, behind: Collection[int]) -> MessageBlock | None:
         """All that is safe to pass on, given the partitions that have more to fetch."""
-        latest = [
-            max(
-                (piece.order[-1] for piece in self._pieces.get(partition, ()) if len(piece.order)),
-                default=-1,
-            )
-            for partition in behind
-        ]
-        until = min(latest, default=np.iinfo(np.int64).max)
+        until = min(map(self._latest, behind), default=np.iinfo(np.int64).max)
         taken: list[tuple[int, _Piece]] = []
         moved = {}
         for partition, pieces in sorted(self._pieces.items()):
             while pieces:
                 piece = pieces[0]
                 if count := int(np.searchsorted(piece.order, until, side="right")):
-                    taken.append(
-                        (
-                            partition,
-                            _Piece(piece.fetched, piece.messages[:count], piece.order[:count]),
-                        )
-                    )
+                    head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
+                    taken.append((partition, head))
                 piece.messages, piece.order = piece.messages[count:], piece.order[count:]
                 if len(piece.messages):
                     moved[str(partition)] = int(piece.messages["offset"][0])
@@ -120,9 +109,7 @@ def _interleave(taken: list[tuple[int, _Piece]]) -> tuple[Array, Array, Array]:
     """One buffer, its messages in order, and their partitions."""
     if not taken:
         return np.zeros(0, np.uint8), np.zeros(0, MESSAGE), np.zeros(0, int)
-    partitions = np.repeat(
-        [partition for partition, _ in taken], [len(piece.order) for _, piece in taken]
-    )
+    partitions = np.concatenate([np.full(len(piece.order), number) for number, piece in taken])
     if len(taken) == 1:
         return taken[0][1].fetched.buffer, taken[0][1].messages, partitions
     buffers, tables, size = [], [], 0

@@ -1,51 +1,27 @@
 """A topic's committed messages, from offsets that the caller keeps."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from dataclasses import replace
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition, errors
 
-from consumers.kafka import batches
+from consumers.kafka import batches, start
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, TopicFacts
 from consumers.kafka.merge import Merge
+from consumers.kafka.start import Reading, find_topic
 from consumers.kafka.watch import Watch
 from consumers.source import (
     BLOCK_BYTES,
     Block,
-    OtherSource,
     Position,
     Source,
     SourceError,
-    WrongSource,
-    expect_kind,
 )
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Reading:
-    partitions: Sequence[int] = ()
-    """All of them if empty, new ones too."""
-    start: int = EARLIEST
-    """With no position: `EARLIEST`, `LATEST`, or a time in milliseconds."""
-    stop_at_end: bool = False
-    mirror_group: str | None = None
-    accept_loss: bool = False
-    """Go on from the earliest message where the position has left retention."""
-
-
-def find_topic(cluster: Cluster, topic: str) -> TopicFacts:
-    with cluster.explaining():
-        if facts := cluster.describe(topic):
-            return facts
-        near = get_close_matches(topic, cluster.admin.list_topics())
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise WrongSource(f"There is no topic {topic!r} at {cluster.address}.{hint}")
 
 
 class Topic(Source):
@@ -58,11 +34,12 @@ class Topic(Source):
             stack.callback(self._cluster.close)
             self._facts = find_topic(self._cluster, topic)
             with self._cluster.explaining():
-                self._start = self._starting_point(position)
+                self._start = start.position(self._cluster, topic, self._facts, reading, position)
                 ends = self._cluster.offsets(topic, self._facts.partitions, LATEST)
             self._stops = ends if reading.stop_at_end else None
             self._merge = Merge(self._start)
-            self._fetched = {p: self._start["offsets"][str(p)] for p in self._chosen(self._facts)}
+            chosen = start.chosen(topic, self._facts, reading)
+            self._fetched = {p: self._start["offsets"][str(p)] for p in chosen}
             self._paused: set[int] = set()
             self._consumer = self._new_consumer()
             stack.callback(self._consumer.close, autocommit=False, timeout_ms=1000)
@@ -72,56 +49,10 @@ class Topic(Source):
             stack.callback(self._watch.close)
             self._stack = stack.pop_all()
 
-    def _chosen(self, facts: TopicFacts) -> list[int]:
-        if unknown := set(self._reading.partitions) - set(facts.partitions):
-            last = facts.partitions[-1]
-            raise WrongSource(
-                f"{self._topic} has no partition {min(unknown)}. They run from 0 to {last}."
-            )
-        return sorted(set(self._reading.partitions)) or facts.partitions
-
-    def _starting_point(self, saved: Position | None) -> Position:
-        cluster, topic, chosen = self._cluster, self._topic, self._chosen(self._facts)
-        identity = {"kind": "topic", "topic": topic, "topic_id": self._facts.id}
-        identity["cluster_id"] = cluster.admin.describe_cluster()["cluster_id"]
-        if saved is None:
-            starts = cluster.offsets(topic, chosen, self._reading.start)
-            return identity | {"offsets": {str(p): offset for p, offset in sorted(starts.items())}}
-        expect_kind(saved, "topic")
-        if saved["topic"] != topic:
-            raise OtherSource(
-                f"The checkpoint was reading the topic {saved['topic']!r}, not {topic!r}."
-            )
-        if saved["cluster_id"] != identity["cluster_id"]:
-            raise OtherSource(f"The checkpoint was reading {topic!r} on another cluster.")
-        if saved["topic_id"] != identity["topic_id"]:
-            raise OtherSource(
-                f"The topic {topic!r} was deleted and re-created since the checkpoint."
-            )
-        offsets = dict(saved["offsets"])
-        for partition, earliest in cluster.offsets(topic, chosen, EARLIEST).items():
-            if (offset := offsets.setdefault(str(partition), earliest)) < earliest:
-                if not self._reading.accept_loss:
-                    raise self._loss(partition, offset, earliest)
-                log.warning(
-                    "Passing over %s lost offsets of partition %d.",
-                    f"{earliest - offset:,}",
-                    partition,
-                )
-                offsets[str(partition)] = earliest
-        return identity | {"offsets": offsets}
-
-    def _loss(self, partition: int, offset: int, earliest: int) -> SourceError:
-        where = f"Offset {offset:,} of {self._topic}, partition {partition},"
-        if offset >= earliest:
-            return SourceError(
-                f"{where} is past its end: the broker has lost records that were learned. "
-                "Start a new model with --fresh, or roll back."
-            )
-        return SourceError(
-            f"{where} has left retention: {earliest - offset:,} records are gone unlearned. "
-            "To go on from the earliest that is left, add --new-source."
-        )
+    @property
+    def _fetch_bytes(self) -> int:
+        """For each partition."""
+        return max(BLOCK_BYTES // len(self._fetched), 1 << 18)
 
     def _new_consumer(self) -> Any:
         consumer = self._cluster.client(
@@ -130,7 +61,7 @@ class Topic(Source):
             auto_offset_reset="none",
             isolation_level="read_committed",
             allow_auto_create_topics=False,
-            max_partition_fetch_bytes=max(BLOCK_BYTES // len(self._fetched), 1 << 18),
+            max_partition_fetch_bytes=self._fetch_bytes,
             fetch_max_bytes=4 * BLOCK_BYTES,
             max_poll_records=len(self._fetched),
             retry_backoff_ms=20,
@@ -139,9 +70,7 @@ class Topic(Source):
         return consumer
 
     def _assign(self, new: Mapping[int, int]) -> None:
-        self._consumer.assign(
-            [TopicPartition(self._topic, partition) for partition in self._fetched]
-        )
+        self._consumer.assign([TopicPartition(self._topic, p) for p in self._fetched])
         for partition, offset in new.items():
             self._consumer.seek(TopicPartition(self._topic, partition), offset)
 
@@ -163,8 +92,7 @@ class Topic(Source):
 
     def _pause(self, ends: Mapping[int, int]) -> None:
         """Rest the partitions that are finished, or far ahead of the others."""
-        share = 2 * max(BLOCK_BYTES // len(self._fetched), 1 << 18)
-        resting = {p for p in self._fetched if self._merge.held(p) > share}
+        resting = {p for p in self._fetched if self._merge.held(p) > 2 * self._fetch_bytes}
         if self._stops is not None:
             resting |= set(self._fetched) - set(self._behind(ends))
         if resting != self._paused:
@@ -181,8 +109,10 @@ class Topic(Source):
                 if type(error) is not errors.OffsetOutOfRangeError:
                     raise
                 each, offset = next(iter(error.args[0].items()))
-                earliest = self._cluster.offsets(self._topic, [each.partition], EARLIEST)
-                raise self._loss(each.partition, offset, earliest[each.partition]) from None
+                (earliest,) = self._cluster.offsets(
+                    self._topic, [each.partition], EARLIEST
+                ).values()
+                raise start.loss(self._topic, each.partition, offset, earliest) from None
 
     def _keep(self, partition: int, fetched: batches.Fetched) -> None:
         if self._stops is not None and fetched.offset > (stop := self._stops[partition]):
@@ -200,8 +130,8 @@ class Topic(Source):
         return facts
 
     def _follow_changes(self) -> None:
-        facts = self._check(self._watch.facts)
-        if self._stops is None and (new := set(self._chosen(facts)) - set(self._fetched)):
+        chosen = start.chosen(self._topic, self._check(self._watch.facts), self._reading)
+        if self._stops is None and (new := set(chosen) - set(self._fetched)):
             log.info("%s has new partitions: %s.", self._topic, ", ".join(map(str, sorted(new))))
             beginnings = dict.fromkeys(new, 0)
             self._fetched = self._fetched | beginnings
@@ -217,9 +147,8 @@ class Topic(Source):
 
     def backlog(self) -> tuple[int, str]:
         ends, offsets = self._watch.ends, self._merge.position["offsets"]
-        return sum(
-            max(ends.get(p, 0) - offsets.get(str(p), 0), 0) for p in self._fetched
-        ), "records"
+        lags = (ends.get(p, 0) - offsets.get(str(p), 0) for p in self._fetched)
+        return sum(max(lag, 0) for lag in lags), "records"
 
     def saved(self, position: Position) -> None:
         self._watch.to_mirror = position["offsets"]

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
@@ -79,25 +80,24 @@ class Watch(threading.Thread):
             TopicPartition(self._topic, int(p)): OffsetAndMetadata(o, "", -1)
             for p, o in offsets.items()
         }
-        for tries_left in reversed(
-            range(10)
-        ):  # A new cluster takes a moment to find a coordinator.
-            try:
-                for outcome in self._cluster.admin.alter_group_offsets(
-                    self._mirror, wanted
-                ).values():
-                    if outcome is not errors.NoError:
-                        raise outcome()
-                self._mirrored = offsets
-                return
-            except errors.KafkaError as error:
-                if tries_left and isinstance(error, _NO_COORDINATOR):
-                    time.sleep(0.2)
-                    continue
-                if time.monotonic() - self._said_at > REMIND_SECONDS or not self._said_at:
-                    self._said_at = time.monotonic()
-                    log.warning("Cannot mirror offsets to the group %r: %s", self._mirror, error)
-                return
+        try:
+            self._commit(self._mirror, wanted)
+            self._mirrored = offsets
+        except errors.KafkaError as error:
+            if time.monotonic() - self._said_at > REMIND_SECONDS or not self._said_at:
+                self._said_at = time.monotonic()
+                log.warning("Cannot mirror offsets to the group %r: %s", self._mirror, error)
+
+    def _commit(self, group: str, offsets: dict[Any, Any], retries: int = 9) -> None:
+        try:
+            for outcome in self._cluster.admin.alter_group_offsets(group, offsets).values():
+                if outcome is not errors.NoError:
+                    raise outcome()
+        except _NO_COORDINATOR:  # A new cluster takes a moment to find one.
+            if not retries:
+                raise
+            time.sleep(0.2)
+            self._commit(group, offsets, retries - 1)
 
     def close(self) -> None:
         self._closing.set()

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from river import linear_model, preprocessing
 
+from online_lr.arrays import Array, Floats
 from online_lr.batch.scoring import AsIssued, has_label
-from online_lr.learners.state import Array, Floats
 
 
 class Challenger:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from consumers.jit import kernel
+from online_lr.arrays import Array, Floats
 from online_lr.batch.moments import Solution
 from online_lr.batch.spool import Spool
 from online_lr.errors import Diverged
-from online_lr.learners.state import Array, Floats
 
 TOLERANCE = 1e-10
 """Of the gradient, against the gradient at θ = 0."""

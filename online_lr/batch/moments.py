@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from consumers.jit import inline, kernel
+from online_lr.arrays import Array, Floats, Record, grown, zeros
 from online_lr.batch import doubled
 from online_lr.learners.bank import Recipe
-from online_lr.learners.lanes import fma, load, store
+from online_lr.learners.lanes import fma, larger, load, spread, store, where
 from online_lr.learners.loop import decay_of
 from online_lr.learners.rls import is_rounding
-from online_lr.learners.state import LANES, Array, Floats, grown, padded, zeros
+from online_lr.learners.state import HIGH, LANES, LAST, LOW, padded
 
-TOTALS = np.dtype([("learned", "i8"), ("time", "i8"), ("halvings", "f8")])
-RANGE = np.dtype([("last", "f8"), ("low", "f8"), ("high", "f8")])
+BATCH = 16
+"""A key's records are summed so many at a time, whatever the blocks that they come in."""
+TOTALS = np.dtype([("learned", "i8"), ("time", "i8"), ("halvings", "f8"), ("decays", "f8", BATCH)])
 
 
 @dataclass(frozen=True)
@@ -32,31 +34,47 @@ class Solution:
     factors: Floats
     pivots: Floats
     """The same as RᵀDR. A column that adds nothing has a pivot of 0."""
+    counts: Array
     weight: Floats
     means: Floats
+    ranges: dict[str, Floats]
+    """Each column's `last`, `low` and `high`."""
+
+    @property
+    def slopes(self) -> Floats:
+        d = self.pivots.shape[1]
+        return np.where(self.pivots > 0, self.swept[:, :d, d], 0.0)
+
+    @property
+    def spreads(self) -> Floats:
+        """Each column's sum of squares about its mean."""
+        return self.centred.diagonal(axis1=1, axis2=2)
 
 
 class Moments:
     def __init__(self, recipe: Recipe, width: int) -> None:
         self._options, self._width, self.keys = recipe.options(), width, 0
-        self.totals, self.ranges = zeros((0,), TOTALS), zeros((0, width + 1), RANGE)
-        self._sums = zeros((0, 2, width + 2, padded(width + 2)))
+        self.totals, row = zeros((0,), TOTALS), padded(width + 2)
+        self._ranges, self._batches = zeros((0, 3, row)), zeros((0, BATCH, row))
+        self._sums, self._peaks = zeros((0, 2, width + 2, row)), zeros((row,))
 
     def reserve(self, keys: int) -> None:
         self.keys = max(keys, self.keys)
-        self.totals, self.ranges = grown(self.totals, keys), grown(self.ranges, keys)
-        self._sums = grown(self._sums, keys)
+        for name in ("totals", "_ranges", "_batches", "_sums"):
+            setattr(self, name, grown(getattr(self, name), keys))
 
     def add(self, steps: Array, columns: Floats) -> Floats:
         """Add records, given a row for each feature. Return how often each key's weights had
         halved by then."""
-        halvings, row = np.zeros(len(steps)), zeros((padded(self._width + 2),))
-        _add(self._options, self.totals, self.ranges, self._sums, steps, columns, row, halvings)
+        halvings, state = np.zeros(len(steps)), (self.totals, self._ranges, self._batches)
+        _add(self._options, *state, self._sums, self._peaks, steps, columns, halvings)
         return halvings
 
     def solve(self, ridge: float) -> Solution:
+        """Call it once, after the last record."""
         d, keys, intercept = self._width, self.keys, self._options["intercept"][0]
-        sums = self._sums[:keys].copy()
+        _finish(self.totals, self._ranges, self._batches, self._sums, self._peaks)
+        sums = self._sums[:keys]
         upper = np.triu(sums[..., : d + 2], 1)
         sums[..., : d + 2] = np.triu(sums[..., : d + 2]) + upper.swapaxes(2, 3)
         weight = sums[:, 0, d + 1, d + 1].copy()
@@ -64,56 +82,107 @@ class Moments:
         centred, factors = np.zeros((keys, d + 1, d + 1)), np.zeros((keys, d, d + 1))
         pivots = np.zeros((keys, d))
         _solve(sums, self.totals, intercept, float(ridge), centred, factors, pivots)
-        return Solution(sums[:, 0, :, : d + 2], centred, factors, pivots, weight, means)
+        places = {"last": LAST, "low": LOW, "high": HIGH}
+        ranges = {name: self._ranges[:keys, at, : d + 1] for name, at in places.items()}
+        swept, counts = sums[:, 0, :, : d + 2], self.totals["learned"][:keys]
+        return Solution(swept, centred, factors, pivots, counts, weight, means, ranges)
 
 
 @kernel
 def _add(
     options: Array,
     totals: Array,
-    ranges: Array,
+    ranges: Floats,
+    batches: Floats,
     sums: Floats,
+    peaks: Floats,
     steps: Array,
     columns: Floats,
-    row: Floats,
     halvings: Floats,
 ) -> None:
     d = len(columns)
-    row[d + 1] = 1.0
-    for i in range(len(steps)):
-        step = steps[i]
-        total, seen = totals[step.key], ranges[step.key]
-        high, low = sums[step.key, 0], sums[step.key, 1]
-        for j in range(d + 1):
-            value = row[j] = columns[j, i] if j < d else step.y
-            seen[j].last = value
-            if value < seen[j].low or not total.learned:
-                seen[j].low = value
-            if value > seen[j].high or not total.learned:
-                seen[j].high = value
-        decay = decay_of(options[0], total, step.time)
+    for i, step in enumerate(steps):
+        key, total = step.key, totals[step.key]
+        place = total.learned % BATCH
+        row = batches[key, place]
+        for j in range(d):
+            row[j] = columns[j, i]
+        row[d], row[d + 1] = step.y, 1.0
+        decay = total.decays[place] = decay_of(options[0], total, step.time)
         total.learned, total.time = total.learned + 1, step.time
         if decay < 1.0:
             total.halvings -= max(np.log2(decay), -2000.0)
         halvings[i] = total.halvings
-        for at in range(0, d + 2, LANES):
+        if place == BATCH - 1:
+            _fold(total, batches[key], ranges[key], sums[key], peaks)
+
+
+@kernel
+def _finish(totals: Array, ranges: Floats, batches: Floats, sums: Floats, peaks: Floats) -> None:
+    for key in range(len(totals)):
+        held = totals[key].learned % BATCH
+        if held:
+            _fold(totals[key], batches[key, :held], ranges[key], sums[key], peaks)
+
+
+@inline
+def _fold(total: Record, rows: Floats, ranges: Floats, sums: Floats, peaks: Floats) -> None:
+    """Add a batch of records to their key's ranges and sums."""
+    _note_ranges(rows, ranges, total.learned <= BATCH)
+    kept = 1.0
+    for place in range(len(rows) - 1, -1, -1):
+        root = np.sqrt(kept)  # A record of weight w adds the products of √w times its values.
+        for at in range(0, len(peaks) if kept < 1.0 else 0, LANES):
+            store(rows[place], at, root * load(rows[place], at))
+        kept *= total.decays[place]
+    for at in range(0, len(peaks), LANES):
+        peak = spread(0.0)
+        for row in rows:
+            peak = larger(peak, larger(load(row, at), 0.0 - load(row, at)))
+        store(peaks, at, peak)
+    _add_products(rows, peaks, kept, sums[0], sums[1])
+
+
+@inline
+def _note_ranges(rows: Floats, ranges: Floats, is_first: bool) -> None:
+    for at in range(0, rows.shape[1], LANES):
+        values = load(rows[0], at)
+        low, high = (
+            (values, values) if is_first else (load(ranges[LOW], at), load(ranges[HIGH], at))
+        )
+        for row in rows:
             values = load(row, at)
-            for j in range(min(at + LANES, d + 2)):
-                a, a_low = load(high[j], at), load(low[j], at)
-                if decay < 1.0:
-                    a, a_low = doubled.multiply(a, a_low, decay, 0.0)
-                a, a_low = doubled.add(
-                    a, a_low, row[j] * values, fma(row[j], values, 0.0 - row[j] * values)
-                )
-                store(high[j], at, a)
-                store(low[j], at, a_low)
+            low, high = where(values < low, values, low), larger(values, high)
+        store(ranges[LAST], at, values)
+        store(ranges[LOW], at, low)
+        store(ranges[HIGH], at, high)
+
+
+@inline
+def _add_products(rows: Floats, peaks: Floats, kept: float, high: Floats, low: Floats) -> None:
+    """Adding a product to a far larger `bias` rounds it to a grid on which sums are exact. What
+    that rounds off is tiny, and is summed apart."""
+    for j in range(len(high)):
+        for at in range(j - j % LANES, len(peaks), LANES):
+            bias = 4.0 * BATCH * peaks[j] * load(peaks, at)
+            coarse = fine = spread(0.0)
+            for row in rows:
+                excess = bias - fma(row[j], load(row, at), bias)
+                coarse -= excess
+                fine += fma(row[j], load(row, at), excess)
+            a, a_low = load(high[j], at), load(low[j], at)
+            if kept < 1.0:
+                a, a_low = doubled.multiply(a, a_low, kept, 0.0)
+            a, a_low = doubled.add(a, a_low, coarse, fine)
+            store(high[j], at, a)
+            store(low[j], at, a_low)
 
 
 @kernel
 def _solve(
     sums: Floats,
     totals: Array,
-    intercept: bool,
+    intercept: float,
     ridge: float,
     centred: Floats,
     factors: Floats,

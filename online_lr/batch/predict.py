@@ -6,17 +6,18 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from online_lr.arrays import Array, Floats
 from online_lr.batch.scoring import AsIssued, Errors, NoChange, has_label
 from online_lr.errors import Mistake, listed
 from online_lr.features.expressions import names_in, parse
 from online_lr.flow import Columns
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import Action, Array, Estimates, Floats
+from online_lr.learners.state import Action, Estimates
 from online_lr.records.survey import Survey
-from online_lr.result import Result, known, of_snapshot
+from online_lr.result import Result, known
 from online_lr.session import Session
-from online_lr.settings import MODEL_OPTIONS
-from online_lr.snapshot import Snapshot, State
+from online_lr.settings.options import MODEL_OPTIONS
+from online_lr.snapshots.snapshot import Snapshot, State
 
 log = logging.getLogger(__name__)
 
@@ -105,4 +106,4 @@ def predict(session: Session, saved: Snapshot, carry_on: bool) -> Result:
         "mae": known(mae),
         "baseline_rmse": known(frozen.baseline_errors.overall()[0]),
     }
-    return of_snapshot(saved) | {"file": on_file}
+    return saved.result() | {"file": on_file}

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from online_lr import resume
 from online_lr.batch.fitter import Fitter
 from online_lr.checkpoint.folder import Folder
 from online_lr.errors import Mistake
@@ -10,7 +9,7 @@ from online_lr.flow import Columns
 from online_lr.result import Result
 from online_lr.session import Session
 from online_lr.settings import Settings
-from online_lr.snapshot import recipe, saved_settings
+from online_lr.snapshots.snapshot import Snapshot, recipe, saved_settings
 
 
 def as_rls(settings: Settings) -> Settings:
@@ -31,7 +30,7 @@ def refit(session: Session) -> Result:
         session.callback(fitter.spool.close)
         return fitter
 
-    session.open(resume.blank(settings), new_fitter)
+    session.open(Snapshot.blank(settings), new_fitter)
     session.run()
     pipeline, result = session.pipeline, session.pipeline.result()
     if isinstance(fitter := pipeline.learner, Fitter) and pipeline.columns:
@@ -39,7 +38,7 @@ def refit(session: Session) -> Result:
         if folder:
             # The guard is the online learner's own choice, whatever the fit has used.
             chosen = saved_settings(replace(as_rls(settings), guard=True))
-            snapshot = resume.with_state(pipeline.snapshot(), settings=chosen, origin="refit")
+            snapshot = pipeline.snapshot().with_state(settings=chosen, origin="refit")
             result["checkpoint"] = str(folder.file(folder.write(snapshot.checkpoint())))
     return result
 
@@ -48,16 +47,11 @@ def details(
     fitter: Fitter, method: str, names: list[str], keys: list[str], result: Result
 ) -> Result:
     """Add each model's collinear columns to `result`, and return how the fit went."""
-    fitter.warn(names, keys)
+    fitter.fit.warn(names, keys)
     numbers = {key: number for number, key in enumerate(keys)}
     for model in result["models"]:
-        model["collinear"] = fitter.collinear(numbers.get(model["key"], 0), names)
-    if not (path := fitter.fit().descent):
+        model["collinear"] = fitter.fit.collinear(numbers.get(model["key"], 0), names)
+    if not (path := fitter.fit.descent):
         return {"method": method}
-    iterations = len(path.costs) - 1
-    return {
-        "method": method,
-        "converged": path.converged,
-        "iterations": iterations,
-        "cost_curve": path.curve(),
-    }
+    course = {"converged": path.converged, "iterations": len(path.costs) - 1}
+    return {"method": method, **course, "cost_curve": path.curve()}

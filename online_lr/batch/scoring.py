@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from online_lr.arrays import Array, Floats, grown, is_usable
 from online_lr.features.derived import Lag
-from online_lr.learners.state import Action, Array, Floats, grown, is_usable
+from online_lr.learners.state import Action
 
 
 def has_label(steps: Array) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from online_lr.arrays import Floats
 from online_lr.errors import Failure
-from online_lr.learners.state import Floats
 
 
 class Spool:
@@ -22,7 +22,8 @@ class Spool:
     def add(self, x: Floats, columns: dict[str, Floats]) -> None:
         """Keep some records: `x` has a row for each feature. A column of zeros takes no room."""
         self._names, self._width = list(columns), len(x)
-        columns = {name: values for name, values in columns.items() if values.any()}
+        dense = {name: np.ascontiguousarray(values) for name, values in columns.items()}
+        columns = {name: values for name, values in dense.items() if values[0] or values.any()}
         self._chunks.append((self._file.tell(), x.shape[1], list(columns)))
         try:
             for array in (x, *columns.values()):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from online_lr.arrays import Array, Floats
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import Array, Floats
 
 SAMPLES = 500
 LATEST = 120

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from online_lr.learners.state import Floats
+from online_lr.arrays import Floats
 from online_lr.result import Result
 
 LEVEL = 0.05

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from online_lr import history
 from online_lr.checkpoint.folder import write_file
 from online_lr.errors import Mistake
 from online_lr.result import Result
 from online_lr.settings import Settings
-from online_lr.snapshot import Snapshot
+from online_lr.snapshots import history
+from online_lr.snapshots.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from online_lr.inputs.sources import Input
     from online_lr.session import Session
-    from online_lr.sources import Input
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _learn(call: Call, source: "Input") -> Result:
 
 def _input(call: Call, kind: Any = None) -> "Input":
     """The files that the command names; or, for an offline command with --brokers, the topic."""
-    from online_lr.sources import Input
+    from online_lr.inputs.sources import Input
 
     if kind is None and call.given.get("brokers"):
         kind, call.given["stop_at_end"] = "kafka", True
@@ -95,7 +95,7 @@ def online(call: Call) -> Result:
 
 
 def demo(call: Call) -> Result:
-    from online_lr.sources import Input
+    from online_lr.inputs.sources import Input
 
     log.info(
         "Learning the krone (NOK) from six other daily rates against the euro.\n"
@@ -149,12 +149,12 @@ def compare(call: Call) -> Result:
             f"Cannot write {page}: it needs to be a file in a folder that can be written."
         )
     with _session(call, source) as session:
-        result, comparison = compare(session, call.arguments.river, bool(page))
-        if page and comparison:
+        result, contest = compare(session, call.arguments.river, bool(page))
+        if page and contest:
             from online_lr.views.report import render
 
             name = Path(source.names[0]).name if len(source.names) == 1 else str(source)
-            html = render(name, result, comparison, session.pipeline.keys)
+            html = render(name, result, contest, session.pipeline.keys)
             Path(page).write_text(html, "utf-8", errors="replace")
             log.info("Wrote %s.", page)
         return result

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from online_lr import settings
 from online_lr.errors import Mistake, suggest
-from online_lr.sources import Input
+from online_lr.inputs.sources import Input
+from online_lr.settings import values
+from online_lr.settings.options import Settings, parse
 
 MAX_BYTES = 1 << 20
 _SOURCES = ("replay", "tail", "kafka")
@@ -18,15 +19,13 @@ _NULLS = ("", "~", "null")
 
 def load(path: Path) -> tuple[Input, dict[str, Any]]:
     """The source, and the settings that the file gives. `json` is among them if it is set."""
-    options = {each.name: each for each in fields(settings.Settings)}
+    options = {each.name: each for each in fields(Settings)}
     sources, given = [], dict[str, Any]()
     seen: dict[str, int] = {}
     for key, node in _entries(path):
         line = key.start_mark.line + 1
         name = str(key.value).strip().lower().lstrip("-").replace("-", "_")
-        negated = name.startswith("no_") and isinstance(
-            getattr(settings.Settings, name[3:], None), bool
-        )
+        negated = name.startswith("no_") and isinstance(getattr(Settings, name[3:], None), bool)
         name = name[3:] if negated else name
         try:
             if name in seen:
@@ -44,10 +43,10 @@ def load(path: Path) -> tuple[Input, dict[str, Any]]:
                 names = texts if name == "kafka" else [_beside(path, text) for text in texts]
                 sources.append(Input(name, tuple(names)))  # type: ignore[arg-type]
             elif name == "json":
-                given[name] = settings.switch(texts[0])
+                given[name] = values.switch(texts[0])
             else:
-                value = settings.parse(name, texts)
-                is_path = options[name].metadata["parse"] is settings.path
+                value = parse(name, texts)
+                is_path = options[name].metadata["parse"] is values.path
                 given[name] = _beside(path, value) if is_path else not value if negated else value
         except ValueError as cause:
             ending = "" if str(cause).endswith("?") else "."

@@ -22,6 +22,8 @@ def entry() -> NoReturn:
     # No arithmetic here is large enough for BLAS threads, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # Importing makes many objects, and no garbage.
+    # Once it has freed this much, glibc keeps blocks' memory rather than map it anew for each.
+    bytes(31 << 20)
     stop = threading.Event()
     _stop_on_signals(stop)
     status = main(sys.argv[1:], stop)

@@ -2,228 +2,158 @@
 
 import argparse
 import re
-from dataclasses import MISSING, fields
-from typing import Any, NoReturn
+from dataclasses import fields
+from typing import Any, NoReturn, TypeAlias
 
 from online_lr import __version__
-from online_lr import settings as s
 from online_lr.errors import Mistake, suggest
+from online_lr.settings import options as o
+from online_lr.settings.values import positive, whole
 
-_READING = (s.Task, s.Learning, s.Form, s.Checks)
-_ONLINE = (*_READING, s.Saving, s.Output)
-_KAFKA = (*_ONLINE, s.Live, s.Brokers, s.Topic, s.Group)
+Parser: TypeAlias = argparse.ArgumentParser
+
+_READING = (o.Task, o.Learning, o.Form, o.Checks)
+_ONLINE = (*_READING, o.Saving, o.Output)
+_KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Topic, o.Group)
+_FILES = "CSV, JSON, Parquet or Excel; - is stdin"
+_FILES_OR_TOPIC = f"{_FILES}; with --brokers, a topic"
+_STATE = "a state folder, or one checkpoint file"
+
+_COMMANDS = {
+    "demo": "learn from bundled exchange rates",
+    "run [CONFIG]": "do what config.yaml says; options override it",
+    "replay FILE...": "learn from files, and stop at their end",
+    "tail FILE": "learn from a file as it grows",
+    "kafka TOPIC --brokers HOST:PORT": "learn from a Kafka topic",
+    "publish FILE TOPIC --brokers HOST:PORT": "send a file's records to a topic",
+    "refit FILE...": "fit offline by least squares",
+    "compare FILE...": "set the online model against offline ones",
+    "inspect STATE": "show a checkpoint",
+    "diff [STATE] A B": "show what changed between two checkpoints",
+    "rollback STATE --to N": "make an earlier checkpoint current",
+    "predict STATE FILE...": "predict without learning",
+}
+
+
+def _declare(command: str, parser: Parser) -> None:
+    """Give a command its own arguments, and the groups of options that it takes."""
+    add = parser.add_argument
+    add("--json", action="store_true", help="print the result as one JSON object")
+    match command:
+        case "demo":
+            _add(parser, o.Learning, o.Saving, o.Output)
+        case "run":
+            add("config", nargs="?", default="config.yaml", metavar="CONFIG")
+            _add(parser, *_KAFKA)
+        case "replay":
+            add("inputs", nargs="+", metavar="FILE", help=_FILES)
+            _add(parser, *_ONLINE)
+        case "tail":
+            add("inputs", nargs=1, metavar="FILE")
+            _add(parser, *_ONLINE, o.Live, o.Brokers, without="order sheet")
+        case "kafka":
+            add("inputs", nargs=1, metavar="TOPIC")
+            _add(parser, *_KAFKA, without="order sheet")
+        case "publish":
+            add("file", metavar="FILE")
+            add("topic", metavar="TOPIC", help="created if there is none")
+            add("--rate", type=positive, metavar="N", help="records a second (default: no limit)")
+            add("--key", action="append", metavar="COL", help="the column for each message's key")
+            add("--partition-count", type=whole, default=1, metavar="N", help="for a new topic")
+            _add(parser, o.Form, o.Brokers)
+        case "refit":
+            add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
+            _add_switch(parser, "guard", False, "leave out what the guard would hold back")
+            unused = "learner guard coverage checkpoint_every new_source"
+            _add(parser, o.Fitting, *_READING, o.Saving, o.Brokers, without=unused)
+        case "compare":
+            add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
+            add("--report", metavar="FILE.html", help="write a page of charts")
+            add("--river", action="store_true", help="add river's own regressor as a challenger")
+            _add(parser, *_READING, o.Output, o.Brokers)
+        case "inspect":
+            add("path", nargs="?", metavar="STATE", help=_STATE)
+            add("--at", type=whole, metavar="N", help="checkpoint N rather than the newest")
+            add("--history", action="store_true", help="list and plot the kept checkpoints")
+            add("--save", metavar="FILE", help="write what is shown as one checkpoint file")
+            _add(parser, o.Group, o.Brokers, without="session_timeout")
+        case "diff":
+            add("which", nargs="+", metavar="A B", help="two files or folders, or two numbers")
+            add("--state", dest="folder", metavar="DIR", help="the folder that has those numbers")
+        case "rollback":
+            add("path", metavar="STATE")
+            add("--to", type=whole, required=True, metavar="N", help="see inspect --history")
+            add("--skip", action="store_true", help="do not read the feed again from there")
+        case "predict":
+            add("inputs", nargs="+", metavar="STATE FILE", help=f"{_STATE}; none with --group")
+            add("--carry-on", action="store_true", help="let lags reach back into the learned feed")
+            _add(parser, o.Output, o.Form, o.Checks, o.Group, o.Brokers, without="session_timeout")
+
+
+def _add(parser: Parser, *groups: type, without: str = "") -> None:
+    """Each option is gathered as a list of texts, for `options.parse`."""
+    for group in groups:
+        section = parser.add_argument_group(str(group.__doc__).rstrip("."))
+        for option in (each for each in fields(group) if each.name not in without.split()):
+            name, default, meta = option.name, option.default, option.metadata
+            if isinstance(default, bool):
+                _add_switch(section, name, default, meta["help"])
+            else:
+                help = meta["help"] + (f" (default: {default})" if default else "")
+                section.add_argument(
+                    o.spell(name), action="append", metavar=meta["value"], help=help
+                )
+
+
+def _add_switch(section: Any, name: str, default: bool, help: str) -> None:
+    """Both `--name` and `--no-name`. The help shows the one that changes something."""
+    for value, option in {True: o.spell(name), False: o.spell(f"no_{name}")}.items():
+        shown = argparse.SUPPRESS if value == default else help
+        section.add_argument(option, dest=name, action="append_const", const=str(value), help=shown)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
-            message = (
-                f"There is no {wrong[1]!r}. {suggest(wrong[1], re.findall(r'[a-z]+', wrong[2]))}"
-            )
+            choices = re.findall("[a-z]+", wrong[2])
+            message = f"There is no {wrong[1]!r}. {suggest(wrong[1], choices)}"
         raise Mistake(f"{message[0].upper()}{message[1:].rstrip('.')} (see {self.prog} --help).")
 
 
-def _add(parser: argparse.ArgumentParser, *groups: type, without: tuple[str, ...] = ()) -> None:
-    for group in groups:
-        section = parser.add_argument_group(str(group.__doc__).rstrip("."))
-        for option in (each for each in fields(group) if each.name not in without):
-            meta, default = option.metadata, option.default
-            common: dict[str, Any] = {"dest": option.name, "default": argparse.SUPPRESS}
-            if isinstance(default, bool):
-                for value, name in ((True, option.name), (False, f"no_{option.name}")):
-                    text = argparse.SUPPRESS if value == default else meta["help"]
-                    section.add_argument(
-                        s.spell(name), action="append_const", const=str(value), help=text, **common
-                    )
-            else:
-                shown = f" (default: {default})" if default and default is not MISSING else ""
-                section.add_argument(
-                    s.spell(option.name),
-                    action="append",
-                    metavar=meta["value"],
-                    help=meta["help"] + shown,
-                    **common,
-                )
-
-
-def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _command(words: list[str]) -> Parser:
+    """The parser of the command that `words` start with."""
     main = _Parser(
         prog="online-lr",
         description="A linear regressor that learns from a live price feed.",
         epilog="Start with `online-lr demo`. Each command has its own --help.",
     )
     main.add_argument("--version", action="version", version=f"online-lr {__version__}")
-    choices = main.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    commands: dict[str, argparse.ArgumentParser] = {}
-
-    def command(name: str, usage: str, job: str) -> argparse.ArgumentParser:
-        made = choices.add_parser(
-            name,
-            help=job,
-            description=f"{job[0].upper()}{job[1:]}.",
-            usage=f"online-lr {name} {usage}[options]",
-            allow_abbrev=False,
-        )
-        made.prog = f"online-lr {name}"
-        made.add_argument("--json", action="store_true", help="print the result as one JSON object")
-        commands[name] = made
-        return made
-
-    files: dict[str, Any] = {
-        "nargs": "+",
-        "metavar": "FILE",
-        "help": "CSV, JSON, Parquet or Excel; - is stdin",
-    }
-    state_help = "a state folder, or one checkpoint file"
-
-    _add(command("demo", "", "learn from bundled exchange rates"), s.Learning, s.Saving, s.Output)
-
-    run = command("run", "[CONFIG] ", "do what config.yaml says; options override it")
-    run.add_argument("config", nargs="?", default="config.yaml", metavar="CONFIG")
-    _add(run, *_KAFKA)
-
-    replay = command("replay", "FILE... ", "learn from files, and stop at their end")
-    replay.add_argument("inputs", **files)
-    _add(replay, *_ONLINE)
-
-    tail = command("tail", "FILE ", "learn from a file as it grows")
-    tail.add_argument("inputs", nargs=1, metavar="FILE")
-    _add(tail, *_ONLINE, s.Live, s.Brokers, without=("order", "sheet"))
-
-    kafka = command("kafka", "TOPIC --brokers HOST:PORT ", "learn from a Kafka topic")
-    kafka.add_argument("inputs", nargs=1, metavar="TOPIC")
-    _add(kafka, *_KAFKA, without=("order", "sheet"))
-
-    publish = command(
-        "publish", "FILE TOPIC --brokers HOST:PORT ", "send a file's records to a topic"
-    )
-    publish.add_argument("file", metavar="FILE")
-    publish.add_argument("topic", metavar="TOPIC", help="created if there is none")
-    publish.add_argument(
-        "--rate", type=s.positive, metavar="N", help="records a second (default: no limit)"
-    )
-    publish.add_argument(
-        "--key",
-        action="append",
-        default=argparse.SUPPRESS,
-        metavar="COL",
-        help="the column for each message's key",
-    )
-    publish.add_argument(
-        "--partition-count",
-        type=s.whole,
-        default=1,
-        metavar="N",
-        help="for a new topic (default: 1)",
-    )
-    _add(publish, s.Form, s.Brokers)
-
-    offline = files | {"help": files["help"] + "; with --brokers, a topic"}
-    refit = command("refit", "FILE... ", "fit offline by least squares")
-    refit.add_argument("inputs", **offline)
-    refit.add_argument(
-        "--guard",
-        action="append_const",
-        const="true",
-        default=argparse.SUPPRESS,
-        help="leave out what the guard would hold back",
-    )
-    refit.add_argument(
-        "--no-guard",
-        action="append_const",
-        const="false",
-        dest="guard",
-        default=argparse.SUPPRESS,
-        help=argparse.SUPPRESS,
-    )
-    _add(
-        refit,
-        s.Fitting,
-        *_READING,
-        s.Saving,
-        s.Brokers,
-        without=("learner", "guard", "coverage", "checkpoint_every", "new_source"),
-    )
-
-    compare = command("compare", "FILE... ", "set the online model against offline ones")
-    compare.add_argument("inputs", **offline)
-    compare.add_argument("--report", metavar="FILE.html", help="write a page of charts")
-    compare.add_argument(
-        "--river", action="store_true", help="add river's own regressor as a challenger"
-    )
-    _add(compare, *_READING, s.Output, s.Brokers)
-
-    inspect = command("inspect", "STATE ", "show a checkpoint")
-    inspect.add_argument("path", nargs="?", metavar="STATE", help=state_help)
-    inspect.add_argument(
-        "--at", type=s.whole, metavar="N", help="checkpoint N rather than the newest"
-    )
-    inspect.add_argument(
-        "--history", action="store_true", help="list and plot the kept checkpoints"
-    )
-    inspect.add_argument(
-        "--save", metavar="FILE", help="write what is shown as one checkpoint file"
-    )
-    _add(inspect, s.Group, s.Brokers, without=("session_timeout",))
-
-    diff = command("diff", "[STATE] A B ", "show what changed between two checkpoints")
-    diff.add_argument(
-        "which", nargs="+", metavar="A B", help="two files or folders, or a folder and two numbers"
-    )
-    diff.add_argument(
-        "--state", dest="folder", metavar="DIR", help="the folder in which A and B are numbers"
-    )
-
-    rollback = command("rollback", "STATE --to N ", "make an earlier checkpoint current")
-    rollback.add_argument("path", metavar="STATE")
-    rollback.add_argument(
-        "--to", type=s.whole, required=True, metavar="N", help="see inspect --history"
-    )
-    rollback.add_argument(
-        "--skip", action="store_true", help="go on from where the feed stood (default: re-read it)"
-    )
-
-    predict = command("predict", "STATE FILE... ", "predict without learning")
-    predict.add_argument(
-        "inputs",
-        nargs="+",
-        metavar="STATE FILE",
-        help=f"{state_help} (none with --group), and files",
-    )
-    predict.add_argument(
-        "--carry-on",
-        action="store_true",
-        help="the file follows the learned feed, so lags reach back into it",
-    )
-    _add(predict, s.Output, s.Form, s.Checks, s.Group, s.Brokers, without=("session_timeout",))
-    return main, commands
+    choices = main.add_subparsers(metavar="COMMAND", title="commands")
+    for usage, job in _COMMANDS.items():
+        name = usage.split()[0]
+        texts = {"usage": f"online-lr {usage} [options]", "description": job[0].upper() + job[1:]}
+        parser = choices.add_parser(name, help=job, allow_abbrev=False, **texts)  # type: ignore[arg-type]
+        if words[:1] == [name]:
+            _declare(name, parser)
+            return parser
+    main.parse_args(words or ["--help"])
+    main.error("name a command first")
 
 
 def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and the settings that were given."""
-    main, commands = build()
-    if not words or words[0] not in commands:
-        main.parse_args(words or ["--help"])
-        main.error("name a command first")
-    parser = commands[words[0]]
-    arguments, unknown = parser.parse_known_intermixed_args(
-        words[1:], argparse.Namespace(command=words[0])
-    )
-    if unknown:
-        known = re.findall(r"--[a-z-]+", parser.format_help())
-        name = unknown[0].partition("=")[0]
-        hint = (
-            suggest(name, known, 60)
-            if name.startswith("-")
-            else "Separate names by commas, and quote spaces."
-        )
+    parser, arguments = _command(words), argparse.Namespace(command=words[0])
+    if unknown := parser.parse_known_intermixed_args(words[1:], arguments)[1]:
+        name, hint = unknown[0].partition("=")[0], "Separate names by commas, and quote spaces."
+        if name.startswith("-"):
+            hint = suggest(name, re.findall(r"--[a-z-]+", parser.format_help()), 60)
         raise Mistake(f"{parser.prog} does not take {name!r}. {hint}")
     given = {}
-    for option in fields(s.Settings):
+    for option in fields(o.Settings):
         if texts := getattr(arguments, option.name, None):
             lists = isinstance(option.default, tuple)
             try:
-                given[option.name] = s.parse(option.name, texts if lists else texts[-1:])
+                given[option.name] = o.parse(option.name, texts if lists else texts[-1:])
             except ValueError as cause:
-                raise Mistake(f"{s.spell(option.name)} {texts[-1]}: {cause}.") from None
+                raise Mistake(f"{o.spell(option.name)} {texts[-1]}: {cause}.") from None
     return arguments, given

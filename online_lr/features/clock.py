@@ -3,7 +3,7 @@
 import numpy as np
 
 from consumers.jit import kernel
-from online_lr.learners.state import Array
+from online_lr.arrays import Array
 
 CLOCK = np.dtype(
     [(name, "i8") for name in ("latest", "ticks", "leap_from", "leap", "leapt_at", "disputes")]

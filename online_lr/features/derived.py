@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from consumers.jit import kernel
+from online_lr.arrays import LARGEST, Array, Floats, grown
 from online_lr.features.expressions import Call, Expression, walk
-from online_lr.learners.state import LARGEST, Array, Floats, grown
 
 _ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _ARITHMETIC |= {"sqrt": np.sqrt, "abs": np.abs}

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from consumers.jit import inline, kernel
+from online_lr.arrays import LARGEST, Array, Floats, Record, fill, grown
 from online_lr.errors import Mistake
 from online_lr.flow import Reason
-from online_lr.learners.state import LARGEST, STEP, Action, Array, Floats, Record, fill, grown
+from online_lr.learners.state import STEP, Action
 
 MAX_WAITING = 20_000_000
 NONE = -1

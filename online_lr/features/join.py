@@ -3,8 +3,8 @@
 import numpy as np
 
 from consumers.jit import inline, kernel
+from online_lr.arrays import Array, Floats
 from online_lr.flow import Reason
-from online_lr.learners.state import Array, Floats
 
 QUOTE = np.dtype([("price", "f8"), ("time", "i8"), ("seen", "?"), ("target", "?")], align=True)
 PENDING = np.dtype([("time", "i8"), ("due", "?"), ("tied", "?")], align=True)

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from online_lr.arrays import Array
 from online_lr.errors import Mistake, shorten
-from online_lr.learners.state import Array
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from online_lr.arrays import Array, fill, grown, is_usable
 from online_lr.features import clock
 from online_lr.features.derived import Derived
 from online_lr.features.expressions import names_in, parse_columns
@@ -11,7 +12,7 @@ from online_lr.features.horizon import Horizon
 from online_lr.features.join import Join
 from online_lr.features.keys import Keys
 from online_lr.flow import Columns, Examples, Reason, Records
-from online_lr.learners.state import STEP, Array, fill, grown, is_usable
+from online_lr.learners.state import STEP
 from online_lr.settings import Settings
 
 DEFAULT_MAX_AGE = 60 * 10**6

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from consumers.kafka.cluster import EARLIEST, LATEST
-from consumers.kafka.topic import Reading, Topic
+from consumers.kafka.start import Reading
+from consumers.kafka.topic import Topic
 from consumers.source import Position
 from online_lr.errors import Mistake
 from online_lr.settings import Settings

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -11,13 +11,15 @@ import polars as pl
 from consumers.kafka.cluster import Cluster
 from consumers.source import Block
 from online_lr.flow import Reason
+from online_lr.inputs.sources import Input, open_source
 from online_lr.kafka.connect import connection
 from online_lr.kafka.sink import Sender, json_lines
-from online_lr.records import messages, numbers, parquet, table
-from online_lr.records.survey import Survey, head_of
+from online_lr.records import numbers
+from online_lr.records.frames import FrameBlock
+from online_lr.records.parser import FORMS, pick
+from online_lr.records.survey import Survey
 from online_lr.result import Result
 from online_lr.settings import Settings
-from online_lr.sources import Input, open_source
 
 
 def publish(
@@ -39,9 +41,8 @@ def publish(
                 continue
             if sender is None:  # Only now, so that a mistake leaves no topic behind.
                 cluster.ensure(topic, partitions)
-                sender = stack.enter_context(
-                    closing(Sender(cluster, stop, linger_ms=0 if rate else 20))
-                )
+                sender = Sender(cluster, stop, linger_ms=0 if rate else 20)
+                stack.callback(sender.close)
                 started = time.monotonic()
             delay = started + sent / rate - time.monotonic() if rate else 0
             if stop.wait(delay) if delay > 0 else stop.is_set():
@@ -57,39 +58,36 @@ def _messages(
     blocks: Iterator[Block], settings: Settings
 ) -> Iterator[tuple[bytes | None, bytes | None]]:
     """Each record's key and value. A broken line has no value."""
-    survey, numeric = None, set[str]()
+    survey, numeric = None, list[str]()
     for block in blocks:
-        skip = 0
+        first = 0
         if survey is None:
-            if isinstance(block, parquet.FrameBlock):
-                survey = parquet.survey(block, settings, None)
+            if isinstance(block, FrameBlock):
+                survey = Survey.of_frame(block.frame, settings)
             else:
-                survey = Survey.of_text(head_of(block.data), settings)
-            skip, numeric = survey.dialect.skip, set(survey.numeric_columns(final=True))
-            survey.refuse_ambiguous(sorted(numeric))
-        dialect, key = survey.dialect, settings.key and survey.names.find(settings.key)
-        if isinstance(block, parquet.FrameBlock):
-            values, reasons = json_lines(block.frame), np.zeros(block.count)
-            keys = block.frame[key].cast(pl.String) if key else None
-        elif dialect.format == "json":
-            lines = table.split_lines(block.data)
-            found, reasons = messages.careful(lines, dialect, [key] if key else [])
-            values, keys = lines.cast(pl.Binary).to_list(), found[0] if key else None
-        else:
-            names = list(dict.fromkeys(dialect.names))
-            found, reasons = table.careful(table.split_lines(block.data)[skip:], dialect, names)
-            columns = {
-                name: pl.Series(numbers.parse(cells, survey.decimal)[0], nan_to_null=True)
-                if name in numeric and name != key
-                else cells
-                for name, cells in zip(names, found, strict=True)
-            }
-            values, keys = json_lines(pl.DataFrame(columns)), columns[key] if key else None
-        named = (
-            [None] * len(values)
-            if keys is None
-            else keys.str.strip_chars().cast(pl.Binary).to_list()
-        )
-        for name, value, reason in zip(named, values, reasons.tolist(), strict=True):
+                survey = Survey.of_text(block.data, settings)
+            first, numeric = survey.dialect.skip, survey.numeric_columns(final=True)
+            survey.refuse_ambiguous(numeric)
+        rows = pick(block, block.data, np.arange(first, block.count))
+        for key, value, reason in zip(*_encode(rows, survey, numeric), strict=True):
             if reason != Reason.NOT_A_RECORD:
-                yield name, None if reason else value
+                yield key, None if reason else value
+
+
+def _encode(
+    rows: pl.Series | pl.DataFrame, survey: Survey, numeric: list[str]
+) -> tuple[Sequence[bytes | None], list[bytes], list[int]]:
+    """The keys, the messages, and the `Reason` for each row that is no record."""
+    dialect, key = survey.dialect, survey.settings.key and survey.names.find(survey.settings.key)
+    names = (
+        list(dict.fromkeys(dialect.names)) if dialect.format == "table" else [key] if key else []
+    )
+    found, reasons = FORMS[dialect.format].careful(rows, dialect, names)
+    cells = dict(zip(names, found, strict=True))
+    keys = cells[key].str.strip_chars().cast(pl.Binary).to_list() if key else [None] * len(rows)
+    if dialect.format == "table":
+        for name in set(numeric) - {key}:
+            cells[name] = pl.Series(numbers.parse(cells[name], survey.decimal)[0], nan_to_null=True)
+        rows = pl.DataFrame(cells)
+    values = json_lines(rows) if isinstance(rows, pl.DataFrame) else rows.cast(pl.Binary).to_list()
+    return keys, values, reasons.tolist()

@@ -10,20 +10,21 @@ from functools import partial
 import msgspec
 
 from consumers.kafka.cluster import Cluster
-from online_lr import columns, resume
 from online_lr.errors import Failure
+from online_lr.features import columns
 from online_lr.flow import Columns
+from online_lr.inputs.sources import Input
 from online_lr.kafka.registry import Registry
 from online_lr.kafka.sink import TopicSink
 from online_lr.kafka.store import TRANSACTION_SECONDS, TopicStore
-from online_lr.outputs import Sink
+from online_lr.outputs.sink import Sink
 from online_lr.records.dialect import Dialect
 from online_lr.records.survey import Survey
 from online_lr.result import Result
 from online_lr.session import Session
 from online_lr.settings import Settings
-from online_lr.snapshot import Snapshot
-from online_lr.sources import Input
+from online_lr.snapshots import resume
+from online_lr.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Share(Session):
                 )
                 self._store = self.enter_context(closing(store))
                 found = store.newest()
-                saved = Snapshot.of(found) if found else resume.blank(self.settings)
+                saved = Snapshot.of(found) if found else Snapshot.blank(self.settings)
                 saved = self._like_the_others(saved)
                 new_bank = partial(resume.bank, self.settings, saved)
                 if self.open(saved, new_bank, self._choose, self._save, TRANSACTION_SECONDS / 3):
@@ -81,9 +82,7 @@ class Share(Session):
         if saved.state.columns or not (dialect := self._registry.agreed("dialect")):
             return saved
         given = msgspec.convert(self._registry.agreed("columns"), Columns)
-        return resume.with_state(
-            saved, columns=given, dialects={-1: msgspec.convert(dialect, Dialect)}
-        )
+        return saved.with_state(columns=given, dialects={-1: msgspec.convert(dialect, Dialect)})
 
     def _choose(self, survey: Survey, final: bool) -> Columns:
         agreed = self._registry.agreed("columns")

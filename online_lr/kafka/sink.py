@@ -12,9 +12,9 @@ from kafka import KafkaProducer, errors
 
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.merge import MessageBlock
+from online_lr.arrays import Array
 from online_lr.errors import Failure
 from online_lr.flow import Records
-from online_lr.learners.state import Array
 
 log = logging.getLogger(__name__)
 

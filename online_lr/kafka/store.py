@@ -8,13 +8,13 @@ from typing import Any
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster
-from online_lr import merging
 from online_lr.checkpoint.format import Checkpoint, Damaged, TooNew, decode, encode
 from online_lr.errors import Failure, Mistake
 from online_lr.kafka.connect import connection
 from online_lr.kafka.sink import Sender
 from online_lr.settings import Settings
-from online_lr.snapshot import Snapshot
+from online_lr.snapshots import merging
+from online_lr.snapshots.snapshot import Snapshot
 
 PIECE_BYTES = 900_000
 """Under Kafka's default limit on a message."""

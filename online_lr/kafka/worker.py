@@ -12,19 +12,21 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
 
 from consumers.kafka.cluster import Cluster
-from consumers.kafka.topic import find_topic
+from consumers.kafka.start import find_topic
 from consumers.source import Unreachable
-from online_lr import merging, resume
 from online_lr.errors import Failure, Mistake
+from online_lr.flow import Counts
+from online_lr.inputs.sources import Input
 from online_lr.kafka import store
 from online_lr.kafka.connect import connection
 from online_lr.kafka.registry import Registry
 from online_lr.kafka.share import Share
 from online_lr.records.dialect import Undecided
-from online_lr.result import Result, of_snapshot
-from online_lr.settings import Settings, spell
-from online_lr.snapshot import Counts, Snapshot, State, saved_settings
-from online_lr.sources import Input
+from online_lr.result import Result
+from online_lr.settings import Settings
+from online_lr.settings.options import spell
+from online_lr.snapshots import merging, resume
+from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
 
 log = logging.getLogger(__name__)
 
@@ -173,7 +175,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
                     f"Partition {share.partition} could not be checkpointed in time."
                 )
         finals = {share.partition: share.final for share in shares if share.final}
-        merged = merging.merge(finals) if finals else resume.blank(self.settings)
+        merged = merging.merge(finals) if finals else Snapshot.blank(self.settings)
         if (
             not self._stop.is_set()
             and merged.state.counts.records
@@ -181,7 +183,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
         ):
             max(shares, key=lambda share: share.pipeline.counts.records).pipeline.tally.conclude([])
         self._registry.agreed("keys")
-        return of_snapshot(merged) | {
+        return merged.result() | {
             "partitions": sorted(finals),
             "split_keys": self._registry.split_keys,
         }

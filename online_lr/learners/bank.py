@@ -9,18 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from online_lr.arrays import Array, Floats, fill, grown, zeros
 from online_lr.errors import Diverged, Mistake
 from online_lr.learners import estimates, state
-from online_lr.learners.state import (
-    LANES,
-    Array,
-    Column,
-    Estimates,
-    Flag,
-    Floats,
-    grown,
-    zeros,
-)
+from online_lr.learners.state import LANES, Column, Estimates, Flag
 
 DEFAULT_LEARNING_RATE = 0.01
 _BY_KEY = ("models", "_columns", "members", "matrices")
@@ -139,8 +131,8 @@ class Bank:
         numbers = arrays["ticket_numbers"]
         self.reserve(keys, int(numbers.max(initial=-1)) + 1)
         for name, view in self._saved(lambda array: array).items():
-            state.fill(view, arrays, name)
-        state.fill(tickets := np.zeros(len(numbers), state.TICKET), arrays, "tickets")
+            fill(view, arrays, name)
+        fill(tickets := np.zeros(len(numbers), state.TICKET), arrays, "tickets")
         self.tickets[numbers] = tickets
 
     def only(self, key: int) -> "Bank":

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from online_lr.learners.state import Array, Estimates, Floats
+from online_lr.arrays import Array, Floats
+from online_lr.learners.state import Estimates
 
 
 def of(

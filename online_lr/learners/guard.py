@@ -5,18 +5,17 @@ that came before. A wild record is held back. A run of them is a jump, and is le
 """
 
 from consumers.jit import inline
+from online_lr.arrays import LARGEST, Record
 from online_lr.learners.lanes import every, load, store
 from online_lr.learners.state import (
     HIGH,
     INNER_HIGH,
     INNER_LOW,
     LANES,
-    LARGEST,
     LAST,
     LOW,
     MOVES,
     Flag,
-    Record,
     Turn,
 )
 

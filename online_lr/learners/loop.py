@@ -9,20 +9,10 @@ from types import ModuleType
 import numpy as np
 
 from consumers.jit import inline, kernel
+from online_lr.arrays import LARGEST, Array, Floats, Record
 from online_lr.learners import guard, scores
 from online_lr.learners.lanes import Lanes, load, store
-from online_lr.learners.state import (
-    LARGEST,
-    LAST,
-    STAGED,
-    Action,
-    Array,
-    Flag,
-    Floats,
-    Lesson,
-    Record,
-    Turn,
-)
+from online_lr.learners.state import LAST, STAGED, Action, Flag, Lesson, Turn
 
 
 @kernel
@@ -51,56 +41,50 @@ def run(
         key, row = np.uint32(step.key), rows[i % STAGED]
         state = models[key], columns[key], members[key], matrices[key]
         turn = Turn(options[0], *state, x.shape[1], row, work)
-        prediction = _take(learner, turn, step, tickets)
+        _take(learner, turn, step, tickets)
+        prediction = step.prediction
         if step.flag == Flag.DIVERGED:
             break
     return prediction
 
 
 @inline
-def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> float:
-    model, last = turn.model, turn.columns[LAST, turn.width]
+def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> None:
+    """Predict a record, and learn it if its label has come and it passes the guard."""
     repeat, outside = guard.compare(turn)
     usable = not outside or _fill_gaps(turn)
     prediction, guesses = learner.predict(turn)
     step.prediction, step.flag = prediction, Flag.NONE
-    step.baseline = last if model.learned else math.nan
-    scores.describe(model, step)
+    step.baseline = turn.columns[LAST, turn.width] if turn.model.learned else math.nan
+    scores.describe(turn.model, step)
 
     # A forecast is judged as it was issued, but learned from as the model stands now.
     issued = guesses
     if step.action != Action.LEARN:
         if step.action == Action.FORECAST:
-            _issue(model, step, guesses, tickets[step.ticket])
+            _issue(turn.model, step, guesses, tickets[step.ticket])
         if step.action <= Action.FORECAST:
-            return prediction
+            return
         issued = _redeem(tickets[step.ticket], step)
     if not usable:
         step.flag = Flag.UNUSABLE
-        return prediction
+        return
 
-    error, issued_error = step.y - prediction, step.y - step.prediction
-    flag, forget = guard.screen(turn, error, repeat, outside, step.action != Action.SAME_LABEL)
+    error, news = step.y - prediction, step.action != Action.SAME_LABEL
+    flag, forget = guard.screen(turn, error, repeat, outside, news)
     if flag <= Flag.JUMP and learner.diverges(turn, error):
         flag = Flag.DIVERGED
     step.flag = flag
     if flag > Flag.JUMP:
-        return prediction
+        return
 
-    decay = 0.0 if forget else decay_of(turn.options, model, step.time)
+    model, decay = turn.model, 0.0 if forget else decay_of(turn.options, turn.model, step.time)
     model.weight, model.time = decay * model.weight + 1.0, step.time
-    # A prediction made before anything was learned says nothing of the model.
-    scored = not math.isnan(step.baseline)
-    telling, pace = scored and not repeat and not forget, scores.pace(model, step)
-    if scored:
-        scores.score(model, issued_error, step.y - step.baseline)
-    if telling:
-        scores.calibrate(turn.options, model, issued_error, step.margin, pace)
-    pulls = issued - step.prediction
+    telling, pace = scores.update(turn.options, model, step, not (repeat or forget))
+    issued_error, pulls = step.y - step.prediction, issued - step.prediction
     learner.learn(turn, Lesson(error, guesses, decay, telling, pace, issued_error, pulls))
     guard.remember(turn, outside)
     model.learned += 1
-    return prediction
 
 
 @inline

@@ -3,10 +3,11 @@
 import numpy as np
 
 from consumers.jit import kernel
+from online_lr.arrays import Floats, zeros
 from online_lr.learners import rls
 from online_lr.learners.bank import Bank
 from online_lr.learners.estimates import triangle
-from online_lr.learners.state import MEAN, PIVOT, SPREAD, Column, Floats, padded, zeros
+from online_lr.learners.state import MEAN, PIVOT, SPREAD, Column, padded
 
 _SUMS = ("learned", "scored", "calibrated", "squared", "absolute", "baseline_squared")
 _MEANS = (

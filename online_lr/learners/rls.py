@@ -6,8 +6,9 @@ inverted, so flat or collinear input cannot blow up.
 """
 
 from consumers.jit import inline
+from online_lr.arrays import Floats
 from online_lr.learners.lanes import Lanes, fma, lane, load, spread, store, where
-from online_lr.learners.state import LANES, MEAN, PIVOT, PLACES, SPREAD, Floats, Lesson, Turn
+from online_lr.learners.state import LANES, MEAN, PIVOT, PLACES, SPREAD, Lesson, Turn
 
 NEGLIGIBLE = 1e-200
 

@@ -3,7 +3,7 @@
 import math
 
 from consumers.jit import inline
-from online_lr.learners.state import Record
+from online_lr.arrays import Record
 
 RECENT_GAIN = 0.005
 NOISE_GAIN = 0.02
@@ -20,7 +20,22 @@ def describe(model: Record, step: Record) -> None:
 
 
 @inline
-def score(model: Record, error: float, baseline_error: float) -> None:
+def update(options: Record, model: Record, step: Record, is_new: bool) -> tuple[bool, float]:
+    """Take in a prediction's error. Return whether it tells of the noise, and what it is worth."""
+    # Forecasts that overlap err alike, so each says less.
+    in_flight = min(model.learned, 2**31 - 1) - step.experience
+    pace = 4.0 / (4.0 + in_flight) if in_flight > 0 else 1.0
+    if math.isnan(step.baseline):  # It was made before anything was learned.
+        return False, pace
+    error = step.y - step.prediction
+    _score(model, error, step.y - step.baseline)
+    if is_new:
+        _calibrate(options, model, error, step.margin, pace)
+    return is_new, pace
+
+
+@inline
+def _score(model: Record, error: float, baseline_error: float) -> None:
     squared, baseline_squared = error * error, baseline_error * baseline_error
     model.scored += 1
     model.squared += squared
@@ -33,27 +48,20 @@ def score(model: Record, error: float, baseline_error: float) -> None:
 
 
 @inline
-def pace(model: Record, step: Record) -> float:
-    """What one error is worth as evidence. Forecasts that overlap err alike, so each says less."""
-    in_flight = min(model.learned, 2**31 - 1) - step.experience
-    return 4.0 / (4.0 + in_flight) if in_flight > 0 else 1.0
-
-
-@inline
-def gain(model: Record, floor: float) -> float:
+def _gain(model: Record, floor: float) -> float:
     """It starts at 1, and soon forgets the large errors of a model that knew nothing."""
     return max(floor, 4.0 / (float(model.calibrated) + 3.0))
 
 
 @inline
-def calibrate(options: Record, model: Record, error: float, margin: float, pace: float) -> None:
+def _calibrate(options: Record, model: Record, error: float, margin: float, pace: float) -> None:
     """Follow the noise level; widen the interval after a miss and narrow it after a hit.
 
     The two balance only at the chosen miss rate, whatever the errors' distribution.
     """
     model.calibrated += 1
-    model.variance += gain(model, pace * NOISE_GAIN) * (error * error - model.variance)
-    model.typical_error += gain(model, pace * TYPICAL_GAIN) * (abs(error) - model.typical_error)
+    model.variance += _gain(model, pace * NOISE_GAIN) * (error * error - model.variance)
+    model.typical_error += _gain(model, pace * TYPICAL_GAIN) * (abs(error) - model.typical_error)
     if margin > 0.0:
         factor = 1.0 + pace * QUANTILE_GAIN * ((abs(error) > margin) - options.miss_rate)
         model.quantile = min(max(model.quantile * factor, 1e-6), 1e3)

@@ -13,21 +13,9 @@ import math
 import numpy as np
 
 from consumers.jit import inline
+from online_lr.arrays import Array, Floats, Record
 from online_lr.learners.lanes import Lanes, fma, lane, larger, load, spread, store, total, where
-from online_lr.learners.state import (
-    CHANGES,
-    LANES,
-    LAST,
-    LEVELS,
-    MEAN,
-    MOVES,
-    TINY,
-    Array,
-    Floats,
-    Lesson,
-    Record,
-    Turn,
-)
+from online_lr.learners.state import CHANGES, LANES, LAST, LEVELS, MEAN, MOVES, TINY, Lesson, Turn
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
 CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])

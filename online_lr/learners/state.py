@@ -3,26 +3,19 @@
 With d features there are d + 1 columns: the features in order, then the target.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Record: TypeAlias = Any
-"""One element of a structured array, as compiled code sees it."""
+from online_lr.arrays import Array, Floats, Record
 
 LANES = 8
 PLACES = np.arange(float(LANES))
 """Each lane's number."""
 STAGED = 8
 """Records that the loop copies ahead."""
-LARGEST = 1e30
-"""A value beyond this counts as infinite, so that no square or ratio of values can overflow."""
 TINY = 1e-100
 MAX_FEATURES = 4096
 LEVELS, CHANGES = 0, 5
@@ -189,38 +182,6 @@ class Estimates:
     """Standard errors: the coefficients', then the intercept's."""
 
 
-def is_usable(values: Floats) -> Array:
-    """Where values are neither NaN nor beyond `LARGEST`."""
-    return np.abs(values) <= LARGEST
-
-
 def padded(width: int) -> int:
     """A row's length in memory: whole groups of lanes."""
     return -(-width // LANES) * LANES
-
-
-def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """`np.zeros`, starting on a cache line, so that no group of lanes straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
-
-
-def grown(array: Array, length: int) -> Array:
-    """`array` with at least `length` rows. New rows are zero, and growth is geometric."""
-    if length <= len(array):
-        return array
-    larger = zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
-def fill(target: Array, saved: Mapping[str, Array], name: str) -> None:
-    """Copy in a saved array, whole or field by field. It must have exactly the target's shape."""
-    if name not in saved and target.dtype.names:
-        for field in target.dtype.names:
-            fill(target[field], saved, f"{name}.{field}")
-    elif saved[name].shape != target.shape:
-        raise ValueError(f"{name} has the shape {saved[name].shape}, not {target.shape}")
-    else:
-        target[...] = saved[name]

@@ -1,6 +1,7 @@
 """Lines of JSON. A column is a path into the message, such as `data.b` or `1.c.0`."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -8,9 +9,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from online_lr.arrays import Array
 from online_lr.errors import Mistake
 from online_lr.flow import Reason
-from online_lr.learners.state import Array
 from online_lr.records import numbers
 from online_lr.records.dialect import MAX_COLUMNS, Dialect, Undecided
 
@@ -50,9 +51,7 @@ def sniff(lines: Sequence[str]) -> tuple[Dialect, dict[str, pl.Series]]:
     paths = {".".join(map(str, path)): path for path in found}
     quoted = [n for n, path in paths.items() if any(type(v) is str for v in found[path].values())]
     sample = {
-        name: pl.Series(
-            [_text(found[path].get(n), ".") for n in range(len(lines))], dtype=pl.String
-        )
+        name: pl.Series([_text(found[path].get(n)) for n in range(len(lines))], dtype=pl.String)
         for name, path in paths.items()
     }
     lists = {name: list(path) for name, path in paths.items()}
@@ -71,8 +70,7 @@ def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
 
 def quick(
     data: bytes, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
-) -> tuple[list[pl.Series], Array]:
-    """The `values` as floats and then the `texts`, and which lines are in doubt."""
+) -> tuple[pl.DataFrame, list[pl.Series], Array]:
     kinds = {n: pl.String if n in dialect.quoted or n in texts else pl.Float64 for n in values}
     kinds |= dict.fromkeys(texts, pl.String)
     schema: dict[str, Any] = {}
@@ -98,8 +96,8 @@ def quick(
             cells = cells.struct[step]
         return cells
 
-    floats = [numbers.as_floats(column(name)) for name in values]
-    return floats + [column(name) for name in texts], np.zeros(count, bool)
+    floats = pl.DataFrame({name: numbers.as_floats(column(name)) for name in values})
+    return floats, [column(name) for name in texts], np.zeros(count, bool)
 
 
 def _read(data: bytes, count: int, schema: dict[str, Any]) -> pl.DataFrame:
@@ -107,7 +105,7 @@ def _read(data: bytes, count: int, schema: dict[str, Any]) -> pl.DataFrame:
         nested = isinstance(level, dict)
         return pl.Struct({name: kind(inner) for name, inner in level.items()}) if nested else level
 
-    if not data.lstrip().startswith(b"{"):
+    if not re.match(rb"\s*{", data):
         raise pl.exceptions.ComputeError("polars would look for signs of compression")
     frame = pl.read_ndjson(data, schema={n: kind(v) for n, v in schema.items()}, ignore_errors=True)
     if frame.height != count:
@@ -126,7 +124,6 @@ def _is_sound(line: bytes) -> bool:
 def careful(
     lines: pl.Series, dialect: Dialect, names: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
-    """The named fields of some lines as text, and a `Reason` for each line that is no record."""
     messages = [_decode(line) for line in lines]
     reasons = np.array([m if type(m) is Reason else 0 for m in messages], np.uint8)
     mark = "," if dialect.decimal == "," else "."
@@ -161,7 +158,7 @@ def _enter(value: Any, step: str | int) -> Any:
     return value[step] if type(value) is list and type(step) is int and step < len(value) else None
 
 
-def _text(value: Any, decimal: str) -> str | None:
+def _text(value: Any, decimal: str = ".") -> str | None:
     """A value spelled as polars spells it."""
     if value is None:
         return None

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from online_lr.arrays import LARGEST, Array, Floats
 from online_lr.flow import Reason
-from online_lr.learners.state import LARGEST, Array, Floats
 
 MISSING = [
     "",

@@ -1,17 +1,22 @@
 """Turn a block into records, once its file's dialect is known. Blocks can go in parallel."""
 
+from types import ModuleType
+
 import numpy as np
 import polars as pl
 
 from consumers.source import Block
+from online_lr.arrays import LARGEST, Array, Floats, is_usable
 from online_lr.flow import Columns, Reason, Records
-from online_lr.learners.state import LARGEST, Array, Floats, is_usable
-from online_lr.records import messages, numbers, parquet, table, times
+from online_lr.records import frames, messages, numbers, table, times
 from online_lr.records.dialect import Dialect, Names
 from online_lr.records.survey import satisfies
 
 MAX_TEXT_BYTES = 1000
 """Of a key or a time."""
+
+
+FORMS: dict[str, ModuleType] = {"table": table, "json": messages, "parquet": frames}
 
 
 class Parser:
@@ -25,8 +30,10 @@ class Parser:
         """`fields` are what blocks know besides their text, such as a message's key."""
         find = Names([*dialect.names, *fields]).find
         self.dialect, self._columns = dialect, columns
-        self._form = messages if dialect.format == "json" else table
-        self._inputs = [find(name) for name in columns.present]
+        self._form = FORMS[dialect.format]
+        inputs = [find(name) for name in columns.present]  # Two spellings may name one column.
+        self._inputs = list(dict.fromkeys(inputs))
+        self._repeats = [*map(self._inputs.index, inputs)] if inputs != self._inputs else None
         self._key, self._time = columns.key and find(columns.key), list(map(find, columns.time))
         self._where = {find(name): allowed for name, allowed in where.items()}
         texts = dict.fromkeys(filter(None, (self._key, *self._time, *self._where)))
@@ -48,8 +55,10 @@ class Parser:
         if block.fields:
             reasons[np.diff(block.bounds) == 1] = Reason.EMPTY_MESSAGE
         keys, stamps, clock = self._interpret(texts, reasons)
+        if self._repeats:
+            values, faults = (a if a is None else a[:, self._repeats] for a in (values, faults))  # type: ignore[assignment]
 
-        lines = np.flatnonzero(reasons != Reason.NOT_A_RECORD)
+        lines = np.flatnonzero(reasons != np.uint8(Reason.NOT_A_RECORD))
         parts = [values, faults, reasons, keys, stamps, clock]
         if len(lines) < block.count:
             rows = slice(skip, None) if len(lines) == block.count - skip else lines
@@ -60,30 +69,20 @@ class Parser:
         self, block: Block, data: bytes
     ) -> tuple[Floats, dict[str, pl.Series], Array]:
         """Read all lines as if they were clean, and say which are in doubt."""
-        width, wanted = len(self._inputs), (self.dialect, self._inputs, self._texts)
+        content = block.frame if isinstance(block, frames.FrameBlock) else data
         try:
-            if isinstance(block, parquet.FrameBlock):
-                read, doubtful = parquet.quick(block, *wanted)
-            else:
-                read, doubtful = self._form.quick(data, block.count, *wanted)
+            wanted = self.dialect, self._inputs, self._texts
+            floats, read, doubtful = self._form.quick(content, block.count, *wanted)
+            values = floats.to_numpy(order="fortran", writable=True)
         except pl.exceptions.PolarsError:
-            kinds = [pl.Float64] * width + [pl.String] * len(self._texts)
-            read = [pl.Series(dtype=kind).clear(block.count) for kind in kinds]
+            values = np.full((block.count, len(self._inputs)), np.nan, order="F")
+            read = [pl.Series(dtype=pl.String).clear(block.count)] * len(self._texts)
             doubtful = np.ones(block.count, bool)
-        values = np.empty((block.count, width), order="F")
-        for place, cells in enumerate(read[:width]):
-            values[:, place] = cells.to_numpy()
         if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
             doubtful |= ~is_usable(values).all(axis=1)
 
-        texts = dict(zip(self._texts, read[width:], strict=True))
-        for name in self._fields:
-            field = block.field(name)
-            texts[name] = (
-                table.split_lines(field)
-                if isinstance(field, bytes)
-                else pl.Series(field).cast(pl.String)
-            )
+        texts = dict(zip(self._texts, read, strict=True))
+        texts |= {name: _as_text(block.field(name)) for name in self._fields}
         if self._form is messages:
             absent = {name: cells.is_null().to_numpy() for name, cells in texts.items()}
             for missing in absent.values():
@@ -103,14 +102,7 @@ class Parser:
     ) -> Array | None:
         """Read some lines again into `values`, `texts` and `reasons`. Return the cells' faults."""
         dialect, names, width = self.dialect, [*self._inputs, *self._texts], len(self._inputs)
-        if isinstance(block, parquet.FrameBlock):
-            read = parquet.careful(block, lines, dialect, names)
-        else:
-            if data is block.data and len(lines) < block.count // 16:
-                text = table.split_lines(b"".join(block.line(line) + b"\n" for line in lines))
-            else:
-                text = table.split_lines(data).gather(lines)
-            read, reasons[lines] = self._form.careful(text, dialect, names)
+        read, reasons[lines] = self._form.careful(pick(block, data, lines), dialect, names)
 
         order = np.arange(block.count)
         order[lines] = block.count + np.arange(len(lines))
@@ -139,10 +131,8 @@ class Parser:
         for name, allowed in self._where.items():
             reject(~satisfies(texts[name], allowed), Reason.FILTERED_OUT)
         for name in filter(None, (self._key, *self._time)):
-            if (sizes := texts[name].str.len_bytes().fill_null(0).to_numpy()).max(
-                initial=0
-            ) > MAX_TEXT_BYTES:
-                reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
+            sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
+            reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
         keys = stamps = clock = None
         if self._key:
             keys = texts[self._key].str.strip_chars()
@@ -155,3 +145,18 @@ class Parser:
             else:
                 reject(times.is_word(stamps), Reason.BAD_TIME)
         return keys, stamps, clock
+
+
+def pick(block: Block, data: bytes, lines: Array) -> pl.Series | pl.DataFrame:
+    """Some of a block's records, as its form's `careful` takes them."""
+    if isinstance(block, frames.FrameBlock):
+        return block.frame[lines]
+    if data is block.data and len(lines) < block.count // 16:
+        return table.split_lines(b"".join(block.line(line) + b"\n" for line in lines))
+    return table.split_lines(data).gather(lines)
+
+
+def _as_text(field: bytes | Array) -> pl.Series:
+    if isinstance(field, bytes):
+        return table.split_lines(field)
+    return pl.Series(field).cast(pl.String)

@@ -11,10 +11,10 @@ from consumers.cursor import FileBlock
 from consumers.source import Block
 from online_lr.errors import Mistake
 from online_lr.flow import Columns, Records
-from online_lr.records import parquet
 from online_lr.records.dialect import Dialect, NoRecords, Undecided
+from online_lr.records.frames import FrameBlock
 from online_lr.records.parser import Parser
-from online_lr.records.survey import HEAD_BYTES, HEAD_LINES, Survey, conditions, head_of
+from online_lr.records.survey import HEAD_BYTES, HEAD_LINES, Survey, conditions
 from online_lr.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -74,9 +74,8 @@ class Reader:
         """No more of this file will come: make the best of what is held."""
         try:
             if self._live and not is_last:  # Its records would take the position back.
-                raise Undecided(
-                    f"A rotated file of {self._held[stream].blocks[0].name} had no usable record."
-                )
+                name = self._held[stream].blocks[0].name
+                raise Undecided(f"A rotated file of {name} had no usable record.")
             yield from self._release(stream, final=True)
         except Undecided as doubt:
             if (is_last and not self._columns) or not (self._live or isinstance(doubt, NoRecords)):
@@ -102,8 +101,8 @@ class Reader:
         first = held.blocks[0]
         before = self._dialects[max(self._dialects)] if self._dialects else None
         try:
-            if isinstance(first, parquet.FrameBlock):
-                survey = parquet.survey(first, self._settings, before)
+            if isinstance(first, FrameBlock):
+                survey = Survey.of_frame(first.frame, self._settings, before)
             else:
                 survey = Survey.of_text(held.head(), self._settings, before, first.fields)
             columns = self._columns or self._choose(survey, final)
@@ -120,7 +119,7 @@ class Reader:
     def _check_order(self, name: str, start: int | None) -> None:
         if start is None:
             log.warning(
-                "The times in %s cannot be read. If it is newest first, give --order.", name
+                "The times in %s are unreadable. If it is newest first, give --order.", name
             )
         elif self._began is not None and start < self._began:
             log.warning("%s starts earlier than the file before it. Are they in order?", name)
@@ -146,9 +145,8 @@ class _Held:
         self.blocks: list[Block] = []
         self.lines = self._bytes = self._unwanted = 0
         self._texts: list[bytes] = []
-        self._signs = [
-            v.encode() for name, values in where.items() if name[0] != "@" for v in values
-        ]
+        of_text = [values for name, values in where.items() if not name.startswith("@")]
+        self._signs = [value.encode() for values in of_text for value in values]
 
     def add(self, block: Block, text: bytes) -> bool:
         """Whether there is anything new to go on."""
@@ -167,5 +165,5 @@ class _Held:
     def is_enough(self) -> bool:
         return self.lines >= HEAD_LINES or self._bytes > HEAD_BYTES
 
-    def head(self) -> list[str]:
-        return head_of(b"".join(self._texts) or self.blocks[0].data)
+    def head(self) -> bytes:
+        return b"".join(self._texts) or self.blocks[0].data

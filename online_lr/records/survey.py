@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from online_lr.arrays import Array
 from online_lr.errors import Mistake, shorten
 from online_lr.flow import Columns, Reason
-from online_lr.learners.state import Array
-from online_lr.records import messages, numbers, table, times
+from online_lr.records import frames, header, messages, numbers, table, times
 from online_lr.records.dialect import EPOCH, Dialect, Names, Spelling, Undecided
 from online_lr.settings import Settings
 
@@ -21,7 +22,7 @@ HEAD_BYTES = 1 << 20
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
-def head_of(data: bytes) -> list[str]:
+def _head_of(data: bytes) -> list[str]:
     """The lines from which a dialect is decided."""
     end = data.find(b"\n", HEAD_BYTES)
     lines = data[: end + 1 if end >= 0 else len(data)].split(b"\n", HEAD_LINES)[:-1]
@@ -45,17 +46,16 @@ class Survey:
     before: Dialect | None = None
     """The dialect of the file before, which settles what this one leaves open."""
     fields: tuple[str, ...] = ()
-    empty: list[str] = field(default_factory=list)
-    """The columns that `numeric_columns` has found nothing in."""
 
     @classmethod
     def of_text(
         cls,
-        lines: list[str],
+        data: bytes,
         settings: Settings,
         before: Dialect | None = None,
         fields: tuple[str, ...] = (),
     ) -> "Survey":
+        lines = _head_of(data)
         if not (settings.columns or settings.separator) and messages.is_json(lines):
             dialect, sample = messages.sniff(lines)
             return cls(settings, dialect, sample, np.arange(len(lines)), before, fields)
@@ -66,13 +66,20 @@ class Survey:
         symbols = [settings.join, settings.price] if settings.join else []
         asked = symbols or [settings.target, *settings.features, settings.key or ""]
         wanted = [name for name in (*asked, *settings.time) if name]
-        dialect = table.sniff(lines, wanted, settings.separator, settings.columns, before)
+        dialect = header.sniff(lines, wanted, settings.separator, settings.columns, before)
         names = list(dict.fromkeys(dialect.names))
         cells, reasons = table.careful(pl.Series(lines[dialect.skip :]), dialect, names)
         good = np.flatnonzero(reasons == Reason.NONE)
         frame = pl.DataFrame(cells)[good]
         sample = dict(zip(names, frame.get_columns(), strict=True))
         return cls(settings, dialect, sample, good + dialect.skip, before, fields)
+
+    @classmethod
+    def of_frame(
+        cls, frame: pl.DataFrame, settings: Settings, before: Dialect | None = None
+    ) -> "Survey":
+        head = frame.head(HEAD_LINES)
+        return cls(settings, *frames.sniff(head), np.arange(len(head)), before)
 
     @cached_property
     def names(self) -> Names:
@@ -93,11 +100,8 @@ class Survey:
         mark = numbers.decimal_mark(pl.concat(cells)) if cells else None
         mark = mark or (self.before.decimal if self.before else None)
         if not mark and self.dialect.separator == ";":  # Here a later 1.000 may well be a thousand.
-            return (
-                None
-                if any(each.str.contains(r"^[^.]*\d\.\d+$").any() for each in cells)
-                else numbers.EITHER
-            )
+            points = any(each.str.contains(r"^[^.]*\d\.\d+$").any() for each in cells)
+            return None if points else numbers.EITHER
         return mark
 
     @cached_property
@@ -115,38 +119,38 @@ class Survey:
     def numeric_columns(self, final: bool, beside: Sequence[str] = ()) -> list[str]:
         """The named columns that hold numbers, times aside, in the records that `--where` keeps.
         In JSON, only messages that have the fields `beside` count."""
-        if self.settings.where and not self._kept.any():
-            raise Undecided(
-                f"No record so far has {' and '.join(self.settings.where)}. Check --where."
-            )
-        names = [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
+        if (where := self.settings.where) and not self._kept.any():
+            raise Undecided(f"No record so far has {' and '.join(where)}. Check --where.")
         rows = self._kept.copy()
         for name in beside if self.dialect.format == "json" else ():
             rows &= self.sample[name].is_not_null().to_numpy()
-        everywhere = self._reasons(names)
-        reasons = everywhere[:, rows if rows.any() else self._kept]
+        reasons = self._reasons[:, rows if rows.any() else self._kept]
         missing = reasons == Reason.MISSING_VALUE
         junk = (reasons == Reason.NOT_A_NUMBER).sum(axis=1)
         read = (~missing).sum(axis=1) - junk
         # In JSON, a field that few messages have belongs to another kind of message.
         fewest = reasons.shape[1] // 10 if self.dialect.format == "json" else 0
-        unfilled = (everywhere == Reason.MISSING_VALUE).all(axis=1)
-        self.empty = [name for name, is_empty in zip(names, unfilled, strict=True) if is_empty]
         # A live feed's first record may lack a value that the others will have.
         if not final and reasons.shape[1] < 20 and (self.empty or not reasons.size):
             raise Undecided("It is not yet clear which columns hold numbers.")
-        return [
-            n
-            for n, is_numeric in zip(names, (read >= junk) & (read > fewest), strict=True)
-            if is_numeric
-        ]
+        return list(compress(self._candidates, (read >= junk) & (read > fewest)))
 
-    def _reasons(self, names: list[str]) -> Array:
-        """What is wrong with each cell of these columns, a row for each column."""
-        if not names:
+    @property
+    def empty(self) -> list[str]:
+        """The columns that have nothing in them so far."""
+        return list(compress(self._candidates, (self._reasons == Reason.MISSING_VALUE).all(axis=1)))
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        return [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
+
+    @cached_property
+    def _reasons(self) -> Array:
+        """What is wrong with each cell as a number, a row for each candidate column."""
+        if not self._candidates:
             return np.zeros((0, len(self.lines)), np.uint8)
-        cells = pl.concat([self.sample[name] for name in names])
-        return numbers.parse(cells, self.decimal)[1].reshape(len(names), -1)
+        cells = pl.concat([self.sample[name] for name in self._candidates])
+        return numbers.parse(cells, self.decimal)[1].reshape(len(self._candidates), -1)
 
     @cached_property
     def _kept(self) -> Array:
@@ -199,9 +203,7 @@ class Survey:
         """The whole dialect, for a run that reads these columns."""
         inputs = [self.names.find(name) for name in columns.present]
         if misused := set(inputs) & set(self.fields):
-            raise Mistake(
-                f"{misused.pop()} can be the key or the time, but no number to learn from."
-            )
+            raise Mistake(f"{misused.pop()} can be the key or the time, but is no number.")
         clock = [self.names.find(name) for name in columns.time]
         others = [self.names.find(n) for n in (columns.key, *conditions(self.settings)) if n]
         self.refuse_ambiguous(inputs)
@@ -209,9 +211,7 @@ class Survey:
         if columns.timed:
             if not (found := self._spellings(clock)):
                 example = shorten(str(self._stamps(clock).drop_nulls().first()), 40)
-                raise Undecided(
-                    f"Column {clock[0]!r} holds no times that can be read: {example!r}."
-                )
+                raise Undecided(f"Column {clock[0]!r} holds no readable times: {example!r}.")
             if len(found) > 1:
                 raise self._ask_for_dates(clock)
             spelling = found[0]
@@ -230,9 +230,8 @@ class Survey:
             doubtful = numbers.parse(cells, None)[1] == Reason.AMBIGUOUS_NUMBER
             # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.
             if self.dialect.separator == ";" and cells.str.contains(r"^-?\d+$").any():
-                doubtful |= (
-                    cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").fill_null(False).to_numpy()
-                )
+                grouped = cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$")
+                doubtful |= grouped.fill_null(False).to_numpy()
             if doubtful.any():
                 row = int(doubtful.argmax())
                 raise Undecided(

@@ -1,181 +1,57 @@
 """Lines of separated fields. A record is one line, so a stray quote cannot cost its neighbours."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from online_lr.errors import Mistake
-from online_lr.flow import Reason, fold
-from online_lr.learners.state import Array
+from online_lr.arrays import Array
+from online_lr.flow import Reason
 from online_lr.records import numbers
-from online_lr.records.dialect import MAX_COLUMNS, Dialect, NoRecords, Undecided
+from online_lr.records.dialect import Dialect
 
 _QUOTED = r'"(?:[^"]|"")*"'
-_WITH_COMMA = re.compile(
-    r"[^\d,]{0,5}(\d{1,3}(,\d{2,3})+(\.\d*)?|[\d.'’\s]+,\d+([eE][-+]?\d+)?)[^\d,]{0,4}"
-    r"|[A-Za-z]{3,9}( \d\d?)?, .{4,30}"
-)
-"""A number or a date that has a comma of its own."""
-_ROWS_TO_JUDGE = 100
 _HIDDEN_POINT = "\x1f"
-
-
-def sniff(
-    lines: Sequence[str],
-    asked: Sequence[str],
-    separator: str | None,
-    columns: Sequence[str],
-    before: Dialect | None,
-) -> Dialect:
-    """Find the separator and the header.
-
-    `asked` are the user's names and expressions, which tell a header from a title. A file with no
-    header takes its names from `columns`, or else from the file `before` it.
-    """
-    head = {number: line for number, line in enumerate(lines[:_ROWS_TO_JUDGE]) if line.strip()}
-    if max((max(map(line.count, ",;\t|")) for line in head.values()), default=0) > 2 * MAX_COLUMNS:
-        raise _too_wide()
-    splits = {
-        each: {n: _split(line, each) for n, line in head.items()} for each in separator or ",;\t|"
-    }
-    separator = max(splits, key=lambda each: _merit(list(splits[each].values())))
-    rows = {number: row for number, row in splits[separator].items() if any(row)}
-    valued = [number for number, row in rows.items() if any(map(_is_value, row))]
-    if not valued:
-        raise NoRecords("There are no records with numbers in them.")
-
-    first = _first_record(rows, valued)
-    text = fold(" ".join(asked))
-    merits = {
-        number: (_mentions(row, text), len({cell for cell in row if cell and not _is_value(cell)}))
-        for number, row in rows.items()
-        if number < first or (number == first and not columns and _is_asked_header(row, asked))
-    }
-    at = max(merits, key=lambda number: merits[number], default=None)
-    width = Counter(len(_trimmed(rows[number])) for number in valued).most_common(1)[0][0]
-    if at is not None and not merits[at][0] and 2 * len(_trimmed(rows[at])) <= width:
-        at = None  # Only a title.
-    header = [] if at is None else _trimmed(rows[at])
-    if columns or not header:
-        names = list(columns or (before.names if before and before.format == "table" else ()))
-        if not names:
-            raise Undecided(f"There is no header. Name the {width} columns with --columns A,B,…")
-        if columns and len(names) < width:
-            raise Mistake(f"--columns gives {len(names)} names, but there are {width} columns.")
-    else:
-        cells = rows[at or 0][: max(width, len(header))]
-        names = [cell or f"column {index + 1}" for index, cell in enumerate(cells)]
-    if len(names) > MAX_COLUMNS:
-        raise _too_wide()
-    # Further header rows, such as tickers or units, hold no value at all.
-    below = (
-        n for n, row in rows.items() if n > (-1 if at is None else at) and _is_record(row, header)
-    )
-    skip = next(below, None) if at is not None else first if merits and not before else 0
-    if skip is None:
-        raise NoRecords("There are no records under the header.")
-    return Dialect("table", names, separator, header, skip)
-
-
-def _too_wide() -> Mistake:
-    return Mistake(f"There are more columns than the limit of {MAX_COLUMNS:,}.")
-
-
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        row = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in row]
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
-
-
-def _is_value(cell: str) -> bool:
-    """Roughly: a number or a date."""
-    if re.fullmatch(r"(?i)[-+]?(nan|inf|infinity)", cell):
-        return True
-    if re.search('[;|\t"]', cell) or ("," in cell and not _WITH_COMMA.fullmatch(cell)):
-        return False
-    return bool(re.match(r"([A-Z]{0,3}\W{1,3})?\d|(\D*\d){5}", cell))
-
-
-def _is_record(row: list[str], header: list[str]) -> bool:
-    is_empty = all(cell.lower() in numbers.MISSING for cell in row)
-    return any(map(_is_value, row)) or is_empty or len(row) < len(header)
-
-
-def _merit(rows: list[list[str]]) -> int:
-    """How much of the text turns into values, when split into these rows."""
-    return sum(len(cell) for row in rows[-10:] if len(row) > 1 for cell in row if _is_value(cell))
-
-
-def _first_record(rows: dict[int, list[str]], valued: list[int]) -> int:
-    """The first row with values in most of the places where the later rows have them."""
-    later = [rows[number] for number in valued[-10:]]
-    counts = Counter(i for row in later for i, cell in enumerate(row) if _is_value(cell))
-    places = [index for index, count in counts.items() if 2 * count >= len(later)]
-    for number in valued:
-        row = rows[number]
-        if 2 * sum(i < len(row) and _is_value(row[i]) for i in places) > len(places):
-            return number
-    return valued[0]
-
-
-def _mentions(row: list[str], text: str) -> int:
-    cells = {fold(cell) for cell in row if cell and fold(cell) in text}
-    return sum(bool(re.search(rf"(?<!\w){re.escape(cell)}(?!\w)", text)) for cell in cells)
-
-
-def _is_asked_header(row: list[str], asked: Sequence[str]) -> bool:
-    """A header that looks like values, as with the tenors 1M and 3M."""
-    return not {fold(cell) for cell in row}.isdisjoint(map(fold, asked))
 
 
 def quick(
     data: bytes, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
-) -> tuple[list[pl.Series], Array]:
-    """The `values` as floats and then the `texts`, and which lines are in doubt."""
+) -> tuple[pl.DataFrame, list[pl.Series], Array]:
     width, commas = len(dialect.names), dialect.decimal in (",", numbers.EITHER)
-    if b'"' in data:
+    if quotes := b'"' in data:
         lines = split_lines(data)
         if not (sound := lines.str.contains(_sound_line(dialect.separator, ""))).all():
             data = _joined(lines.zip_with(sound, pl.Series([""])))
     if commas:  # Or polars would take the point in 1.234 for a decimal one.
         data = data.replace(b".", _HIDDEN_POINT.encode())
-    floats, strings = (dialect.places(each) for each in (values, texts))
+    floats, strings = dialect.places(values), dialect.places(texts)
     # A line is too short if its last field is empty, and too long if it has one after that.
-    frame = _read(data, dialect, {*floats, *strings, width - 1, width}, set(floats) - set(strings))
+    wanted = dict.fromkeys((width - 1, width), False) | dict.fromkeys(floats, True)
+    frame = _read(data, dialect, wanted | dict.fromkeys(strings, False), quotes)
     if frame.height != count:
         raise pl.exceptions.ComputeError("the rows are not the lines")
     doubtful = frame[str(width - 1)].is_null() | frame[str(width)].is_not_null()
-    by_place = frame.to_dict()
-    read = [numbers.as_floats(by_place[str(index)]) for index in floats]
-    for index in strings:
-        cells = frame[str(index)]
-        read.append(cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) if commas else cells)
-    return read, doubtful.to_numpy(writable=True)
+    read = [frame[str(place)] for place in strings]
+    if commas:
+        read = [cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) for cells in read]
+    numeric = frame[list(map(str, floats))]
+    if set(floats) & set(strings):
+        numeric = numeric.cast(pl.Float64, strict=False)
+    return numeric, read, doubtful.to_numpy(writable=True)
 
 
 def careful(
     lines: pl.Series, dialect: Dialect, names: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
-    """The named cells of some lines as text, and a `Reason` for each line that is no record."""
     separator, width = dialect.separator, len(dialect.names)
     mark = _escaped(separator)
     lines = lines.str.strip_chars_start("\ufeff").str.replace_all("\r", " ", literal=True)
     sound = lines.str.contains(_sound_line(separator, " *"))
     bare = lines.str.replace_all(_QUOTED, "q")
     fields = bare.str.count_matches(separator, literal=True) + 1
-    filled = (
-        bare.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) + 1
-    )
+    trimmed = bare.str.strip_chars_end(separator + " ")
+    filled = trimmed.str.count_matches(separator, literal=True) + 1
     whole = sound & (fields >= width) & (filled <= width)
     reasons = np.where(whole.to_numpy(), Reason.NONE, Reason.BROKEN_LINE).astype(np.uint8)
     reasons[lines.str.contains(rf'^[\s"{mark}]*$').to_numpy()] = Reason.NOT_A_RECORD
@@ -189,7 +65,7 @@ def careful(
     if lines.str.contains(' "|" ').any():
         lines = lines.str.replace_all(rf" *({_QUOTED}) *", "${1}")
     places = dialect.places(names)
-    frame = _read(_joined(lines), dialect, set(places), set())
+    frame = _read(_joined(lines), dialect, dict.fromkeys(places, False), quotes=True)
     return [frame[str(index)] for index in places], reasons
 
 
@@ -213,19 +89,24 @@ def _sound_line(separator: str, padding: str) -> str:
     return rf"^{field}(?:{mark}{field})*$"
 
 
-def _read(data: bytes, dialect: Dialect, wanted: set[int], floats: set[int]) -> pl.DataFrame:
-    """One row for each line. Columns are named by their place."""
+def _read(data: bytes, dialect: Dialect, is_float: dict[int, bool], quotes: bool) -> pl.DataFrame:
+    """One row for each line, with the columns at the places in `is_float`, named by their place."""
     places = range(len(dialect.names) + 1)
-    # polars takes the width from the first line, and looks there for signs of compression.
-    header = dialect.separator.join(map(str, places)).encode() + b"\n"
+    # polars looks at the first bytes for a BOM, and for signs of compression.
+    cover = b"" if data[:1].isdigit() else b"\n"
     return pl.read_csv(
-        header + data,
+        cover + data,
+        skip_lines=len(cover),
+        has_header=False,
         separator=dialect.separator,
-        schema={str(place): pl.Float64 if place in floats else pl.String for place in places},
-        columns=sorted(wanted),
-        decimal_comma=dialect.decimal == "," and bool(floats),
+        schema={str(place): pl.Float64 if is_float.get(place) else pl.String for place in places},
+        columns=sorted(is_float) if len(is_float) < len(places) else None,
+        decimal_comma=dialect.decimal == "," and any(is_float.values()),
         encoding="utf8-lossy",
-        quote_char='"' if b'"' in data else None,
+        quote_char='"' if quotes else None,
         ignore_errors=True,
         truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
     )

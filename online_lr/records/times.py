@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from online_lr.learners.state import Array
+from online_lr.arrays import Array
 from online_lr.records.dialect import EPOCH, SERIAL, Spelling
 
 NO_TIME = np.iinfo(np.int64).min

@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
-from online_lr.batch.compare import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
+from online_lr.arrays import Floats
+from online_lr.batch.contest import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
 from online_lr.batch.trace import Trace
 from online_lr.errors import shorten
-from online_lr.learners.state import Floats
 from online_lr.views.words import safe
 
 COLOURS = {

@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from online_lr.batch import descent
-from online_lr.batch.compare import Comparison
+from online_lr.batch.contest import Contest
 from online_lr.result import Result
 from online_lr.views import charts, words
 
@@ -15,12 +15,12 @@ MOST_KEYS = 50
 COST_STEPS = 1000
 
 
-def render(source: str, result: Result, comparison: Comparison, keys: list[str]) -> str:
-    fit, by_key = comparison.fitter.fit(), {model["key"]: model for model in result["models"]}
+def render(source: str, result: Result, contest: Contest, keys: list[str]) -> str:
+    fit, by_key = contest.fitter.fit, {model["key"]: model for model in result["models"]}
     path = descent.batch_gd(descent.Problem(fit.solution, 0.0), None, COST_STEPS)
     sections = []
     with charts.styled():
-        for trace in (each for each in comparison.traces if each.samples.size and each.looks):
+        for trace in (each for each in contest.traces if each.samples.size and each.looks):
             model, drifts = by_key[keys[trace.key] if keys else None], trace.drifts()
             hindsight = np.r_[fit.intercept[trace.key], fit.slopes[trace.key]]
             drawn = {
@@ -48,7 +48,7 @@ def render(source: str, result: Result, comparison: Comparison, keys: list[str])
         else [],
         cost=cost,
         path=path,
-        warm_up=comparison.warm_up,
+        warm_up=contest.warm_up,
         colours=charts.COLOURS,
         words=words,
     )

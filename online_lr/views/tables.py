@@ -10,7 +10,8 @@ from rich.text import Text
 
 from online_lr.errors import listed, shorten
 from online_lr.result import Result
-from online_lr.settings import SAVED_OPTIONS, Settings, describe
+from online_lr.settings import Settings
+from online_lr.settings.options import SAVED_OPTIONS, describe
 from online_lr.views import words
 from online_lr.views.words import number
 

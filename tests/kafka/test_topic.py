@@ -10,7 +10,7 @@ import pytest
 from kafka import TopicPartition
 
 from consumers.kafka import batches
-from consumers.kafka.topic import Reading
+from consumers.kafka.start import Reading
 from consumers.kafka.topic import Topic as Source
 from tests.support import frame, saved_records, stop, theta, ticks, until
 from tools.broker import PASSWORD, USERNAME, free_ports

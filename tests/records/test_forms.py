@@ -264,7 +264,7 @@ def test_an_order_that_cannot_be_checked_or_runs_backwards_gets_a_warning(cli):
     cli("replay 2 1 --target close")
     assert "1 starts earlier" in cli.messages
     cli("replay 3 --target close --time date")
-    assert "cannot be read" in cli.messages
+    assert "are unreadable" in cli.messages
 
 
 def test_times_of_day_alone(cli):

@@ -1,140 +1,31 @@
 """Every option, once: its name, default, help and parser. The command line and the config file
 are both built from these classes."""
 
-import codecs
-import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from online_lr.errors import Mistake, suggest
-
-_MICROS = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": 86400 * 10**6}
-_UNIT_NAMES = {"sec": "s", "min": "m"}
-
-
-@dataclass(frozen=True)
-class Span:
-    """A count of records, or a duration."""
-
-    records: float = 0
-    micros: int = 0
-
-    def __str__(self) -> str:
-        if self.records:
-            return f"{self.records:.15g}"
-        unit = max((u for u in _MICROS if self.micros % _MICROS[u] == 0), key=_MICROS.__getitem__)
-        return f"{self.micros // _MICROS[unit]}{unit}"
-
-
-def span(text: str) -> Span:
-    match = re.fullmatch(r"([\d_.]+(?:e[-+]?\d+)?) ?(ms|s|sec|m|min|h|d|)", text.strip())
-    if not match:
-        raise ValueError("expected a count such as 500, or a duration such as 30s, 5m, 1h or 2d")
-    amount, unit = positive(match[1]), _UNIT_NAMES.get(match[2], match[2])
-    if not unit:
-        return Span(records=amount)
-    if not 1 <= (milliseconds := round(amount * _MICROS[unit] / 1000)) <= 10**13:
-        raise ValueError("expected a duration between 1ms and 300 years")
-    return Span(micros=milliseconds * 1000)
-
-
-def whole_span(text: str) -> Span:
-    if (value := span(text)).records % 1 or value.records > 10**15:
-        raise ValueError("expected a whole number of records")
-    return value
-
-
-def duration(text: str) -> Span:
-    if not (value := span(text)).micros:
-        raise ValueError("expected a duration with its unit, such as 30s or 5m")
-    return value
-
-
-def positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise ValueError("expected a number above 0")
-
-
-def whole(text: str, most: int = 2**31 - 1) -> int:
-    if not text.strip().replace("_", "").isdecimal() or int(text) > most:
-        raise ValueError(f"expected a whole number from 0 to {most:,}")
-    return int(text)
-
-
-def share(text: str) -> float:
-    if (value := positive(text)) >= 1:
-        raise ValueError("expected a share between 0 and 1, such as 0.9")
-    return value
-
-
-def names(text: str) -> tuple[str, ...]:
-    """Split at commas, except inside brackets and backticks."""
-    parts, depth = [""], 0
-    for piece in re.findall(r"`[^`]*`|.", text, re.DOTALL):
-        depth += (piece in "([") - (piece in ")]" and depth > 0)
-        if piece == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += piece
-    if not (found := tuple(part.strip() for part in parts if part.strip())):
-        raise ValueError("expected names separated by commas")
-    return found
-
-
-def addresses(text: str) -> tuple[str, ...]:
-    for address in (found := names(text)):
-        match = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", address)
-        if not match or int(match[1] or 0) > 65535:
-            raise ValueError("expected HOST:PORT")
-    return found
-
-
-def condition(text: str) -> str:
-    name, equals, value = text.partition("=")
-    if not (equals and name.strip()):
-        raise ValueError("expected FIELD=VALUE")
-    return f"{name.strip()}={value.strip()}"
-
-
-def separator(text: str) -> str:
-    text = "\t" if text.lower() in ("tab", "\\t") else text
-    if len(text.encode()) != 1 or text in '"\r\n' or text.isalnum():
-        raise ValueError("expected one punctuation character, or tab")
-    return text
-
-
-def encoding(text: str) -> str:
-    try:
-        b"".decode(text) + "a".encode(text).decode(text)
-    except LookupError:
-        raise ValueError("expected an encoding such as cp1252 or utf-16") from None
-    return codecs.lookup(text).name
-
-
-def switch(text: str) -> bool:
-    return one_of("true", "false", "yes", "no", "on", "off")(text) in ("true", "yes", "on")
-
-
-def one_of(*choices: str) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if match := next((c for c in choices if c.lower() == text.strip().lower()), None):
-            return match
-        raise ValueError(f"expected one of {', '.join(choices)}")
-
-    return read
-
-
-def path(text: str) -> str:
-    """A file name. In a config file it is relative to that file."""
-    if not text:
-        raise ValueError("expected a file name")
-    return text
+from online_lr.settings.values import (
+    Span,
+    addresses,
+    condition,
+    duration,
+    encoding,
+    names,
+    one_of,
+    path,
+    penalty,
+    port,
+    positive,
+    separator,
+    share,
+    span,
+    switch,
+    whole,
+    whole_span,
+    wholes,
+)
 
 
 def option(
@@ -243,9 +134,7 @@ class Live:
         "earliest", str.strip, "WHERE", "earliest, latest or (Kafka) a time; for a new source only"
     )
     output_topic: str | None = option(None, str.strip, "TOPIC", "send predictions to this topic")
-    metrics_port: int | None = option(
-        None, lambda text: whole(text, 65535), "PORT", "serve Prometheus metrics"
-    )
+    metrics_port: int | None = option(None, port, "PORT", "serve Prometheus metrics")
     metrics_host: str = option("127.0.0.1", str.strip, "HOST", "the address to serve them on")
 
 
@@ -266,9 +155,7 @@ class Brokers:
 class Topic:
     """Reading a topic."""
 
-    partitions: tuple[int, ...] = option(
-        (), lambda text: tuple(map(whole, names(text))), "0,1", "only these (default: all)"
-    )
+    partitions: tuple[int, ...] = option((), wholes, "0,1", "only these (default: all)")
     stop_at_end: bool = flag(False, "stop at the offsets that were last at start")
     mirror_group: str | None = option(
         None, str.strip, "NAME", "copy checkpointed offsets to this group, for lag dashboards"
@@ -291,10 +178,7 @@ class Fitting:
 
     method: str = choice("exact", "exact|batch-gd|sgd", "how to minimise the cost")
     ridge: float = option(
-        0.0,
-        lambda text: positive(text) if text.strip("0. ") else 0.0,
-        "LAMBDA",
-        "add LAMBDA/2 times the squared slopes to the cost",
+        0.0, penalty, "LAMBDA", "add LAMBDA/2 times the squared slopes to the cost"
     )
     max_iterations: int | None = option(None, whole, "N", "the most steps or epochs to take")
 

@@ -10,37 +10,16 @@ import msgspec
 import numpy as np
 
 from consumers.source import Position
+from online_lr.arrays import Array
 from online_lr.checkpoint.format import Checkpoint
 from online_lr.errors import Mistake
 from online_lr.features.expressions import Call, parse_columns, walk
-from online_lr.flow import Columns, Reason
+from online_lr.flow import Columns, Counts
 from online_lr.learners.bank import Bank, Recipe
-from online_lr.learners.state import Array, Flag
 from online_lr.records.dialect import Dialect
-from online_lr.settings import SAVED_OPTIONS, Settings
-
-
-class Counts(msgspec.Struct):
-    """Over the model's whole life. Every record is learned, skipped or waiting for its label."""
-
-    records: int = 0
-    learned: int = 0
-    skipped: dict[str, int] = {}
-
-    @property
-    def waiting(self) -> int:
-        return self.records - self.learned - sum(self.skipped.values())
-
-    def skip(self, reason: str, count: int) -> None:
-        if count:
-            self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
-
-    def add_flags(self, flags: Array) -> None:
-        """Count what became of the steps that had a label."""
-        by_flag = np.bincount(flags, minlength=len(Flag)) if flags.any() else [len(flags), 0, 0, 0]
-        self.learned += int(by_flag[Flag.NONE] + by_flag[Flag.JUMP])
-        self.skip(Reason.OUTLIER.text, by_flag[Flag.OUTLIER])
-        self.skip(Reason.STUCK.text, by_flag[Flag.STUCK])
+from online_lr.result import Result, summarise
+from online_lr.settings import Settings
+from online_lr.settings.options import SAVED_OPTIONS
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -72,6 +51,10 @@ class Snapshot:
     arrays: Mapping[str, Array]
 
     @classmethod
+    def blank(cls, settings: Settings) -> "Snapshot":
+        return cls(State(saved_settings(settings)), {})
+
+    @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Snapshot":
         with fitting():
             return cls(msgspec.convert(checkpoint.state, State, str_keys=True), checkpoint.arrays)
@@ -99,6 +82,15 @@ class Snapshot:
         with fitting():
             bank.restore(self.arrays, len(self.state.keys) if settings.key else 1)
         return bank
+
+    def result(self) -> Result:
+        state = self.state
+        estimates = self.bank().estimates() if state.columns else None
+        result = summarise(state.counts, state.columns, state.keys, estimates)
+        return result | {"learner": self.settings.learner}
+
+    def with_state(self, **changes: object) -> "Snapshot":
+        return Snapshot(msgspec.structs.replace(self.state, **changes), self.arrays)
 
 
 @contextmanager

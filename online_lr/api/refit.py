@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from online_lr import frames, settings
+from online_lr.api import frames
+from online_lr.arrays import is_usable
 from online_lr.batch import refit as command
 from online_lr.batch.fitter import Fitter
-from online_lr.flow import Columns, Reason
-from online_lr.learners.state import STEP, is_usable
+from online_lr.flow import Columns, Counts, Reason
+from online_lr.inputs.sources import Input
+from online_lr.learners.state import STEP
 from online_lr.result import Result, summarise
 from online_lr.session import Session
-from online_lr.snapshot import Counts, recipe
-from online_lr.sources import Input
+from online_lr.settings.options import Settings, from_python
+from online_lr.snapshots.snapshot import recipe
 
 CHUNK = 1 << 16
 
@@ -29,7 +31,7 @@ def refit(data: Any, y: Any = None, **options: Any) -> Result:
     >>> model["intercept"], model["coefficients"]
     (1.0, {'0': 2.0})
     """
-    chosen = settings.from_python({"guard": False} | options)
+    chosen = from_python({"guard": False} | options)
     if y is not None:
         if other := set(options) - _FOR_ARRAYS:
             raise TypeError(f"{other.pop()} is an option for files, not for arrays")
@@ -52,7 +54,7 @@ _FOR_ARRAYS = {
 }
 
 
-def _of_arrays(table: Any, targets: Any, chosen: settings.Settings) -> Result:
+def _of_arrays(table: Any, targets: Any, chosen: Settings) -> Result:
     if chosen.timed:
         raise ValueError("half_life is a count of records here: arrays have no times")
     names, x = frames.features(table)

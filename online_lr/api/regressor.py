@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 from river.base import Regressor
 
-from online_lr import frames, settings
+from online_lr.api import frames
+from online_lr.arrays import LARGEST, Array, Floats
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake, listed
-from online_lr.flow import Columns, Reason
+from online_lr.flow import Columns, Counts, Reason
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import LARGEST, STEP, Action, Array, Flag, Floats
-from online_lr.snapshot import Counts, Snapshot, State, recipe, saved_settings
+from online_lr.learners.state import STEP, Action, Flag
+from online_lr.settings.options import Settings, from_python
+from online_lr.snapshots.snapshot import Snapshot, State, recipe, saved_settings
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
@@ -80,10 +82,10 @@ class OnlineRegressor(Regressor):
         self._absent: dict[Hashable, int] = {}
         self._adopt([], Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
 
-    def _settings(self) -> settings.Settings:
+    def _settings(self) -> Settings:
         names = ("learner", "learning_rate", "half_life", "guard", "coverage")
         given = {name: getattr(self, name) for name in names} | {"intercept": self.fit_intercept}
-        if (chosen := settings.from_python(given | {"target": "y"})).timed:
+        if (chosen := from_python(given | {"target": "y"})).timed:
             raise ValueError("half_life is a count of records here: the model is given no times")
         return chosen
 

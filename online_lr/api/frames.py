@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from online_lr.learners.state import Floats
+from online_lr.arrays import Floats
 
 
 def number(value: Any) -> float:

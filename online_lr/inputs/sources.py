@@ -9,7 +9,7 @@ from consumers.replay import Replay
 from consumers.source import OtherSource, Position, Source
 from consumers.tail import Tail
 from online_lr.errors import Mistake
-from online_lr.records.files import Files
+from online_lr.inputs.files import Files
 from online_lr.settings import Settings
 
 log = logging.getLogger(__name__)

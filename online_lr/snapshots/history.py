@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from online_lr import resume
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake
-from online_lr.result import Result, of_snapshot
-from online_lr.settings import MODEL_OPTIONS
-from online_lr.snapshot import Counts, Snapshot
+from online_lr.flow import Counts
+from online_lr.result import Result
+from online_lr.settings.options import MODEL_OPTIONS
+from online_lr.snapshots.snapshot import Snapshot
 
 _SCORES = ("rmse", "mae", "baseline_rmse", "recent_rmse")
 
@@ -27,7 +27,7 @@ def load(path: Path, number: int | None = None) -> tuple[Path, Snapshot]:
 
 def describe(name: object, snapshot: Snapshot) -> Result:
     state = snapshot.state
-    return of_snapshot(snapshot) | {
+    return snapshot.result() | {
         "checkpoint": str(name),
         "format": format.VERSION,
         "integrity": "ok",  # Or it would not have loaded.
@@ -115,7 +115,7 @@ def rollback(path: Path, number: int, skip: bool) -> Result:
         if skip:
             snapshot = _at_present(snapshot, Snapshot.of(newest[1]))
         origin = f"rollback to {number}" if snapshot.state.origin != "refit" else "refit"
-        snapshot = resume.with_state(snapshot, origin=origin, saved_at=datetime.now(UTC))
+        snapshot = snapshot.with_state(origin=origin, saved_at=datetime.now(UTC))
         store.pin(newest[0])
         written = store.write(snapshot.checkpoint())
         return describe(store.file(written), snapshot) | {

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from online_lr.arrays import Array
 from online_lr.checkpoint.format import by_field
 from online_lr.errors import Mistake, listed
 from online_lr.features.expressions import Call, parse, walk
-from online_lr.learners.state import Array
+from online_lr.flow import Counts
 from online_lr.settings import Settings
-from online_lr.snapshot import Counts, Snapshot
+from online_lr.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Predictions and rejected records, as rows, and the files that they go to."""
+"""Rows in a CSV or JSON Lines file, or down a pipe."""
 
 import io
 import logging
@@ -9,99 +9,21 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from consumers.cursor import digest
 from consumers.rotation import witnesses
+from online_lr.arrays import Array
 from online_lr.checkpoint.folder import sync_folder
 from online_lr.errors import Failure, Mistake
-from online_lr.flow import Examples, Reason, Records
-from online_lr.learners.state import Action, Array, Flag, Floats, is_usable
-from online_lr.settings import Settings
-from online_lr.snapshot import Written
+from online_lr.flow import Records
+from online_lr.snapshots.snapshot import Written
 
 log = logging.getLogger(__name__)
 
-_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None])
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-
-
-class Sink(Protocol):
-    is_new: bool
-    """Whether it begins with this run, and a resume would have to cut it back."""
-
-    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
-        """Add rows, which come from these lines of the records' block."""
-
-    def written(self) -> Written | None:
-        """What a checkpoint must remember in order to take back later rows."""
-
-    def sync(self) -> None:
-        """Make all rows so far durable. May be called from another thread."""
-
-    def finish(self) -> None:
-        """The run has ended well."""
-
-    def close(self) -> None: ...
-
-
-def predictions(
-    settings: Settings, records: Records, examples: Examples
-) -> tuple[pl.DataFrame, Array]:
-    """A row for each record whose features were usable, and which records those are."""
-    steps, rows = examples.steps, examples.rows
-    with np.errstate(all="ignore"):
-        y = np.where(is_usable(steps["y"]), steps["y"], np.nan)
-        z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
-    extra = {}
-    if settings.horizon:
-        # A forecast's own error is not known yet. It shows that of the label its record brought.
-        at = np.flatnonzero(steps["action"] == Action.FORECAST)
-        labelled = (at > 0) & (steps["action"][at - 1] != Action.FORECAST)
-        z, flags = (
-            np.where(labelled, z[at - 1], np.nan),
-            np.where(labelled, flags[at - 1], Flag.NONE),
-        )
-        steps, rows, extra, y = steps[at], rows[at], {"current": y[at]}, np.full(len(at), np.nan)
-
-    columns = []
-    everything = len(rows) == len(records)
-    if settings.join:  # A row may come out with a later message than its own.
-        ends = pl.Series("time", steps["time"]).cast(pl.Datetime("us"))
-        columns.append(ends.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ"))
-    elif records.stamps is not None:
-        columns.append((records.stamps if everything else records.stamps[rows]).alias("time"))
-    if records.keys is not None and settings.key:
-        columns.append((records.keys if everything else records.keys[rows]).alias("key"))
-    prediction, margin = steps["prediction"], steps["margin"]
-    numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | extra
-    numbers |= {"lower": prediction - margin, "upper": prediction + margin}
-    numbers["z"] = np.where(np.isinf(z), np.nan, z)
-    columns += [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    named = (
-        _FLAGS.gather(flags.astype(np.uint32))
-        if flags.any()
-        else _FLAGS.new_from_index(0, len(flags))
-    )
-    return pl.DataFrame([*columns, named]), rows
-
-
-def rejects(records: Records, examples: Examples, rows: Array) -> pl.DataFrame:
-    block, lines, inputs = (
-        records.block,
-        records.lines[rows].tolist(),
-        [*records.columns.present, None],
-    )
-    table = {
-        "place": [block.place(line) for line in lines],
-        "reason": [Reason(code).text for code in examples.reasons[rows].tolist()],
-        "column": [inputs[culprit] for culprit in examples.culprits[rows].tolist()],
-        "record": [block.line(line).decode(errors="backslashreplace") for line in lines],
-    }
-    return pl.DataFrame(table, schema=dict.fromkeys(table, pl.String))
 
 
 class FileSink:
@@ -151,21 +73,22 @@ class FileSink:
         assert self._descriptor is not None
         with self._writing():
             self._clear()
-        buffer = io.BytesIO()
+        pieces: Any = _Pieces()
         if self._is_json:
-            rows.write_ndjson(buffer)
+            rows.write_ndjson(pieces)
         else:
-            _as_text(rows, self._terminal).write_csv(buffer, include_header=not self._length)
-        data = buffer.getbuffer()
+            _as_text(rows, self._terminal).write_csv(pieces, include_header=not self._length)
         with self._writing():
-            self._length += len(data)
-            while data:
-                while self._is_stream and not select.select([], [self._descriptor], [], 2)[1]:
-                    if self._stop.is_set():
-                        raise Failure(
-                            f"Nothing reads {self._name}. Stopping at the last checkpoint."
-                        )
-                data = data[os.write(self._descriptor, data) :]
+            for piece in pieces.written:
+                self._put(self._descriptor, memoryview(piece))
+
+    def _put(self, descriptor: int, data: memoryview) -> None:
+        self._length += len(data)
+        while data:
+            while self._is_stream and not select.select([], [descriptor], [], 2)[1]:
+                if self._stop.is_set():
+                    raise Failure(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
+            data = data[os.write(descriptor, data) :]
 
     def finish(self) -> None:
         self._clear()
@@ -205,10 +128,21 @@ class FileSink:
             ) from error
 
 
+class _Pieces(io.RawIOBase):
+    """Keeps what polars writes, without copying it into one buffer."""
+
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.written.append(data)
+        return len(data)
+
+
 def _as_text(rows: pl.DataFrame, terminal: bool) -> pl.DataFrame:
     """Keep a spreadsheet from running users' text as a formula, and a terminal from obeying it."""
     for name, kind in zip(rows.columns, rows.dtypes, strict=True):
-        if isinstance(kind, pl.String) and name != "flag":
+        if isinstance(kind, pl.String):
             cells = rows[name].str.replace_all(r"\p{Cc}", "?") if terminal else rows[name]
             if (risky := cells.str.contains(r"^\s*[-=+@]")).any():
                 risky &= cells.cast(pl.Float64, strict=False).is_null()

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from online_lr.settings import Span
-from online_lr.snapshot import Snapshot
+from online_lr.settings.values import Span
+from online_lr.snapshots.snapshot import Snapshot
 
 IDLE_SECONDS = 5
 """A quiet feed is checkpointed after this long, even where checkpoints go by count."""

@@ -8,14 +8,11 @@ from online_lr.errors import Mistake
 from online_lr.flow import Columns
 from online_lr.learners import handover
 from online_lr.learners.bank import Bank
-from online_lr.settings import FORM_OPTIONS, MODEL_OPTIONS, Settings, describe
-from online_lr.snapshot import Snapshot, State, recipe, saved_settings
+from online_lr.settings import Settings
+from online_lr.settings.options import FORM_OPTIONS, MODEL_OPTIONS, describe
+from online_lr.snapshots.snapshot import Snapshot, recipe
 
 _FREE_AFTER_REFIT = {"learner", "learning_rate", "half_life", "guard", "coverage"}
-
-
-def blank(settings: Settings) -> Snapshot:
-    return Snapshot(State(saved_settings(settings)), {})
 
 
 def reconcile(settings: Settings, saved: Snapshot, way_out: str) -> tuple[Settings, Snapshot]:
@@ -45,20 +42,16 @@ def reconcile(settings: Settings, saved: Snapshot, way_out: str) -> tuple[Settin
                 )
             timed = msgspec.structs.replace(columns, timed=settings.timed)
             dialects = saved.state.dialects if timed == columns else {}
-            saved = with_state(saved, columns=timed, dialects=dialects)
+            saved = saved.with_state(columns=timed, dialects=dialects)
         return settings, saved
     if not saved.state.counts.learned:  # There is no model to lose.
         position = None if saved.state.counts.records else saved.state.position
-        return settings, with_state(blank(settings), position=position)
+        return settings, Snapshot.blank(settings).with_state(position=position)
     differences = "; ".join(
         f"{describe(name, getattr(old, name))} then, {describe(name, getattr(settings, name))} now"
         for name in changed
     )
     raise Mistake(f"The saved model has other settings: {differences}. {way_out}")
-
-
-def with_state(saved: Snapshot, **changes: object) -> Snapshot:
-    return Snapshot(msgspec.structs.replace(saved.state, **changes), saved.arrays)
 
 
 def bank(settings: Settings, saved: Snapshot, columns: Columns) -> Bank:

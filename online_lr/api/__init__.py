@@ -1,0 +1,1 @@
+"""What Python programs import: `OnlineRegressor` and `refit`."""

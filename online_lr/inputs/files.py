@@ -1,0 +1,121 @@
+"""Open a file as it comes (compressed, a workbook, a JSON array, newest first) as lines."""
+
+import codecs
+import gzip
+import logging
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from io import BufferedIOBase
+from itertools import chain
+from typing import IO
+
+import polars as pl
+
+from consumers import replay
+from consumers.cursor import Cursor, FileBlock, Mark
+from consumers.source import BLOCK_BYTES
+from online_lr.errors import Mistake
+from online_lr.inputs import backwards, json_array, parquet
+from online_lr.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_GZIP, _ZSTD, _PARQUET = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PAR1"
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+class Files:
+    """The `Opener` for `Replay`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def __call__(self, start: Cursor, saved: Mark | None) -> Iterator[FileBlock]:
+        path = start.path
+        if path == "-":
+            start = Cursor("standard input", start.stream)
+        try:
+            with ExitStack() as stack:
+                file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                for block in self._blocks(file, start, saved, stack):
+                    block.stored = block.stored or (file.tell() if file.seekable() else 0)
+                    yield block
+        except Mistake as mistake:
+            raise Mistake(f"{start.path}: {mistake}") from None
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise Mistake(f"Cannot read {start.path}: {error.strerror}.") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+            raise Mistake(f"{start.path} is damaged or cut short: {error}") from None
+
+    def _blocks(
+        self, file: IO[bytes], start: Cursor, saved: Mark | None, stack: ExitStack
+    ) -> Iterator[FileBlock]:
+        piped = replay.is_pipe(file)
+        head, chunks = _peek(replay.pipe_chunks(file) if piped else replay.file_chunks(file))
+        if head.startswith((_GZIP, _ZSTD, _PARQUET, _ZIP, _OLD_EXCEL)):
+            if piped or not isinstance(file.name, str) or start.path == "standard input":
+                file = _spooled(chunks, stack)
+            file.seek(0)
+            if head.startswith(_PARQUET):
+                yield from parquet.blocks(file.name, start, saved, self._settings)
+                return
+            chunks = self._unpacked(file, head)
+        head, chunks = _peek(self._as_lines(chunks))
+
+        renumber: Callable[[int], int] | None = None
+        if (skip := backwards.header_lines(head, self._settings)) is not None:
+            log.info("%s is newest first, so it is read from its end.", start.path)
+            chunks, renumber = backwards.reverse(chunks, skip, _spooled((), stack))
+        for block in replay.blocks(chunks, start, saved):
+            block.renumber = renumber or block.renumber
+            yield block
+
+    def _unpacked(self, file: IO[bytes], head: bytes) -> Iterator[bytes]:
+        if head.startswith(_GZIP):
+            return _pieces(gzip.open(file))
+        if head.startswith(_ZSTD):
+            return _unzstd(file)
+        from online_lr.inputs import workbook
+
+        return iter([workbook.as_csv(file, self._settings.sheet)])
+
+    def _as_lines(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """UTF-8, with a record on each line."""
+        if encoding := self._settings.encoding:
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
+        head, chunks = _peek(chunks)
+        if b"\n" not in head and b"\r" in head.rstrip():
+            return (chunk.replace(b"\r", b"\n") for chunk in chunks)
+        return json_array.lines(chunks) if json_array.is_one(head) else chunks
+
+
+def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    head = next(chunks, b"")
+    return head, chain([head], chunks)
+
+
+def _pieces(stream: BufferedIOBase) -> Iterator[bytes]:
+    while chunk := stream.read(BLOCK_BYTES):
+        yield chunk + stream.readline(BLOCK_BYTES)
+
+
+def _spooled(chunks: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
+    file = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+    file.writelines(chunks)
+    file.flush()
+    return file
+
+
+def _unzstd(file: IO[bytes]) -> Iterator[bytes]:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    try:
+        yield from _pieces(zstd.open(file))
+    except zstd.ZstdError as error:
+        raise EOFError(error) from None

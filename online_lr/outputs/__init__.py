@@ -1,0 +1,1 @@
+"""Predictions and rejected records: `rows` lays them out, and each `Sink` writes them."""

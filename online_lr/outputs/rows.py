@@ -1,0 +1,62 @@
+"""Predictions and rejected records as rows."""
+
+import numpy as np
+import polars as pl
+
+from online_lr.arrays import Array, Floats, is_usable
+from online_lr.flow import Examples, Reason, Records
+from online_lr.learners.state import Action
+from online_lr.settings import Settings
+
+_FLAGS = pl.Series(
+    "flag", [None, "jump", "outlier", "stuck", None, None], pl.Enum(["jump", "outlier", "stuck"])
+)
+
+
+def predictions(
+    settings: Settings, records: Records, examples: Examples
+) -> tuple[pl.DataFrame, Array]:
+    """A row for each record whose features were usable, and which records those are."""
+    steps, rows = examples.steps, examples.rows
+    with np.errstate(all="ignore"):
+        y = np.where(is_usable(steps["y"]), steps["y"], np.nan)
+        z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
+    z[np.isinf(z)] = np.nan
+    current = {}
+    if settings.horizon:
+        # A forecast's own error is not known yet. It shows that of the label its record brought.
+        at = np.flatnonzero(steps["action"] == Action.FORECAST)
+        labelled = (at > 0) & (steps["action"][at - 1] != Action.FORECAST)
+        z, flags = np.where(labelled, z[at - 1], np.nan), labelled * flags[at - 1]
+        steps, rows, current, y = steps[at], rows[at], {"current": y[at]}, np.full(len(at), np.nan)
+
+    prediction, margin = steps["prediction"].copy(), steps["margin"].copy()
+    numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | current
+    numbers |= {"lower": prediction - margin, "upper": prediction + margin, "z": z}
+    columns = [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
+    named = _FLAGS.gather(flags.astype(np.uint32)) if flags.any() else _FLAGS.clear(len(flags))
+    return pl.DataFrame([*_labels(settings, records, steps, rows), *columns, named]), rows
+
+
+def _labels(settings: Settings, records: Records, steps: Array, rows: Array) -> list[pl.Series]:
+    """The time and the key, where the run has them."""
+    if settings.join:  # A row may come out with a later message than its own.
+        ends = pl.Series("time", steps["time"]).cast(pl.Datetime("us"))
+        return [ends.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")]
+    return [
+        (cells if len(rows) == len(cells) else cells[rows]).alias(name)
+        for name, cells in {"time": records.stamps, "key": records.keys}.items()
+        if cells is not None
+    ]
+
+
+def rejects(records: Records, examples: Examples, rows: Array) -> pl.DataFrame:
+    block, lines = records.block, records.lines[rows].tolist()
+    inputs = [*records.columns.present, None]
+    table = {
+        "place": [block.place(line) for line in lines],
+        "reason": [Reason(code).text for code in examples.reasons[rows].tolist()],
+        "column": [inputs[culprit] for culprit in examples.culprits[rows].tolist()],
+        "record": [block.line(line).decode(errors="backslashreplace") for line in lines],
+    }
+    return pl.DataFrame(table, schema=dict.fromkeys(table, pl.String))
