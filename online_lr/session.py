@@ -134,7 +134,8 @@ class Session(ExitStack):
     def _open_topic(self, topic: str) -> Sink:
         from consumers.kafka.cluster import Cluster
         from online_lr.kafka.connect import connection
-        from online_lr.kafka.sink import Sender, TopicSink
+        from online_lr.kafka.sender import Sender
+        from online_lr.kafka.sink import TopicSink
 
         cluster = self.enter_context(closing(Cluster(connection(self.settings))))
         cluster.ensure(topic)

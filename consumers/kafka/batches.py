@@ -1,9 +1,9 @@
 """Take messages out of kafka-python in bulk.
 
 Its `poll()` makes a Python object of each record, which costs many times more than learning one.
-This file alone reaches into its private parts, and replaces only that step: the library still
-fetches, checks, decompresses and knows which transactions were aborted. Its minor version is
-pinned, and a test holds this reader to the stock one.
+This reaches into its private parts, and replaces only that step: the library still fetches,
+checks, decompresses and knows which transactions were aborted. Its minor version is pinned, and a
+test holds this reader to the stock one.
 """
 
 from collections.abc import Iterator

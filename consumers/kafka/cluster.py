@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.protocol.consumer import IsolationLevel
 
 from consumers.source import SourceError, Unreachable, WrongSource
@@ -56,6 +56,11 @@ class Cluster:
         except errors.KafkaError as error:
             cause = self._diagnose(error)
             raise Unreachable(f"Cannot connect to Kafka at {self.address}: {cause}") from None
+
+    def reader(self) -> Any:
+        """A stock consumer, for reading a little of a topic that has been written already."""
+        options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+        return self.client(KafkaConsumer, enable_auto_commit=False, fetch_max_wait_ms=20, **options)
 
     def _diagnose(self, error: Exception) -> str:
         heard = " ".join([*_Complaints.heard, str(error)])

@@ -162,8 +162,8 @@ def _note_ranges(rows: Floats, ranges: Floats, is_first: bool) -> None:
 def _add_products(rows: Floats, peaks: Floats, kept: float, high: Floats, low: Floats) -> None:
     """Adding a product to a far larger `bias` rounds it to a grid on which sums are exact. What
     that rounds off is tiny, and is summed apart."""
-    for j in range(len(high)):
-        for at in range(j - j % LANES, len(peaks), LANES):
+    for at in range(0, len(peaks), LANES):
+        for j in range(min(at + LANES, len(high))):
             bias = 4.0 * BATCH * peaks[j] * load(peaks, at)
             coarse = fine = spread(0.0)
             for row in rows:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from online_lr.arrays import Floats
+from online_lr.background import Background
 from online_lr.errors import Failure
 
 
@@ -14,20 +15,25 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._chunks: list[tuple[int, int, list[str]]] = []  # Offset, count and columns.
         self._names: list[str] = []
-        self._width = 0
+        self._width = self._size = 0
+        self._writer = Background("spool")
 
     def __len__(self) -> int:
         return len(self._chunks)
 
     def add(self, x: Floats, columns: dict[str, Floats]) -> None:
-        """Keep some records: `x` has a row for each feature. A column of zeros takes no room."""
+        """Keep some records: `x` has a row for each feature, and must not be changed."""
         self._names, self._width = list(columns), len(x)
-        dense = {name: np.ascontiguousarray(values) for name, values in columns.items()}
+        # A column of zeros takes no room.
+        dense = {name: np.array(values, np.float64) for name, values in columns.items()}
         columns = {name: values for name, values in dense.items() if values[0] or values.any()}
-        self._chunks.append((self._file.tell(), x.shape[1], list(columns)))
+        self._chunks.append((self._size, x.shape[1], list(columns)))
+        self._size += 8 * x.shape[1] * (len(x) + len(columns))
+        self._writer.start(self._write, [x, *columns.values()])
+
+    def _write(self, arrays: list[Floats]) -> None:
         try:
-            for array in (x, *columns.values()):
-                self._file.write(np.ascontiguousarray(array, np.float64).data)
+            self._file.writelines(array.data for array in arrays)
             self._file.flush()
         except OSError as error:
             raise Failure(
@@ -39,6 +45,7 @@ class Spool:
         self, order: Iterable[int] | None = None
     ) -> Iterator[tuple[Floats, dict[str, Floats]]]:
         """The records as they were added, or chunk by chunk in another order."""
+        self._writer.wait()
         for index in range(len(self)) if order is None else order:
             offset, count, names = self._chunks[index]
             table = np.empty((self._width + len(names), count))
@@ -48,4 +55,5 @@ class Spool:
             yield table[: self._width], dict.fromkeys(self._names, np.zeros(count)) | kept
 
     def close(self) -> None:
-        self._file.close()
+        with self._file:
+            self._writer.close()

@@ -1,11 +1,9 @@
 """Open a file as it comes (compressed, a workbook, a JSON array, newest first) as lines."""
 
 import codecs
-import gzip
 import logging
 import sys
 import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
@@ -13,6 +11,7 @@ from itertools import chain
 from typing import IO
 
 import polars as pl
+from zlib_ng import gzip_ng, zlib_ng
 
 from consumers import replay
 from consumers.cursor import Cursor, FileBlock, Mark
@@ -47,7 +46,7 @@ class Files:
             raise Mistake(f"{start.path}: {mistake}") from None
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise Mistake(f"Cannot read {start.path}: {error.strerror}.") from None
-        except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+        except (EOFError, zlib_ng.error, gzip_ng.BadGzipFile, pl.exceptions.PolarsError) as error:
             raise Mistake(f"{start.path} is damaged or cut short: {error}") from None
 
     def _blocks(
@@ -75,7 +74,7 @@ class Files:
 
     def _unpacked(self, file: IO[bytes], head: bytes) -> Iterator[bytes]:
         if head.startswith(_GZIP):
-            return _pieces(gzip.open(file))
+            return _pieces(gzip_ng.open(file))
         if head.startswith(_ZSTD):
             return _unzstd(file)
         from online_lr.inputs import workbook

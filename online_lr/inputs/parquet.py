@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, pairwise
 
 import polars as pl
 
@@ -14,6 +16,9 @@ from online_lr.records.dialect import MAX_COLUMNS
 from online_lr.records.frames import FrameBlock
 from online_lr.records.survey import HEAD_LINES, Survey
 from online_lr.settings import Settings
+
+BLOCKS_IN_A_READ = 6
+"""A read decodes whole row groups, so it takes more than a block."""
 
 
 def blocks(
@@ -30,18 +35,24 @@ def blocks(
     total, done = scan.select(pl.len()).collect().item(), saved.line if saved else 0
     head = _flat(scan.head(HEAD_LINES).collect())
     backwards = Survey.of_frame(head, settings).direction() < 0
-    # A read decodes whole row groups, so read several blocks' worth at a time.
-    rows = max(BLOCK_BYTES // (8 * width), HEAD_LINES)
-    while done < total:
-        count = min(12 * rows, total - done)
-        frame = _flat(scan.slice(total - done - count if backwards else done, count).collect())
-        for part in (frame.reverse() if backwards else frame).iter_slices(rows):
-            block = FrameBlock(replace(start, line=done), part)
-            if backwards:
-                block.renumber = lambda row: total + 1 - row
-            done += part.height
-            block.stored = os.path.getsize(path) * done // total
-            yield block
+    rows = max(BLOCK_BYTES * len(head) // int(head.estimated_size() + 1), HEAD_LINES)
+    size = BLOCKS_IN_A_READ * rows
+
+    def read(first: int) -> pl.DataFrame:
+        count = min(size, total - first)
+        frame = _flat(scan.slice(total - first - count if backwards else first, count).collect())
+        return frame.reverse() if backwards else frame
+
+    with ThreadPoolExecutor(1, "parquet") as pool:
+        reads = (pool.submit(read, first) for first in range(done, total, size))
+        for current, _ in pairwise(chain(reads, [None])):  # The next is under way.
+            for part in current.result().iter_slices(rows) if current else ():
+                block = FrameBlock(replace(start, line=done), part)
+                if backwards:
+                    block.renumber = lambda row: total + 1 - row
+                done += part.height
+                block.stored = os.path.getsize(path) * done // total
+                yield block
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

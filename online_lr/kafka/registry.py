@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 
 from consumers.kafka.cluster import LATEST, Cluster
 from online_lr.errors import listed
-from online_lr.kafka.sink import Sender
+from online_lr.kafka.sender import Sender
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +25,7 @@ class Registry(ExitStack):
         self._cluster, self._place = cluster, TopicPartition(f"{group}.online-lr.registry", 0)
         cluster.ensure(self._place.topic, 1, retention_ms="-1", cleanup_policy="delete")
         self._sender = self.enter_context(closing(Sender(cluster, stop)))
-        options = {
-            "auto_offset_reset": "earliest",
-            "enable_auto_commit": False,
-            "fetch_max_wait_ms": 20,
-        }
-        self._consumer = self.enter_context(closing(cluster.client(KafkaConsumer, **options)))
+        self._consumer = self.enter_context(closing(cluster.reader()))
         self._consumer.assign([self._place])
         self._lock = threading.Lock()
         self._agreed: dict[str, Any] = {}
@@ -50,10 +45,9 @@ class Registry(ExitStack):
 
     def claim(self, partition: int, keys: list[str]) -> None:
         new = [key for key in keys if partition not in self._homes.get(key, ())]
-        if batches := [
-            new[at : at + KEYS_IN_A_MESSAGE] for at in range(0, len(new), KEYS_IN_A_MESSAGE)
-        ]:
-            self._say([{"partition": partition, "keys": keys} for keys in batches])
+        runs = [new[at : at + KEYS_IN_A_MESSAGE] for at in range(0, len(new), KEYS_IN_A_MESSAGE)]
+        if runs:
+            self._say([{"partition": partition, "keys": run} for run in runs])
 
     def _say(self, messages: list[dict[str, Any]]) -> None:
         with self._lock:

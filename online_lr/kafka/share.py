@@ -40,9 +40,7 @@ class Share(Session):
     ) -> None:
         super().__init__(source, replace(settings, partitions=(partition,)))
         self.partition, self._cluster, self._registry = partition, cluster, registry
-        self.thread = threading.Thread(
-            target=self._work, name=f"partition {partition}", daemon=True
-        )
+        self.thread = threading.Thread(target=self._work, name=f"share {partition}", daemon=True)
         self.lost = False
         """The partition may be someone else's by now, so nothing more is committed."""
         self.error: BaseException | None = None
@@ -55,27 +53,24 @@ class Share(Session):
     def _work(self) -> None:
         try:
             with self:
-                store = TopicStore(
-                    self._cluster, str(self.settings.group), self.partition, self.stop
-                )
-                self._store = self.enter_context(closing(store))
-                found = store.newest()
-                saved = Snapshot.of(found) if found else Snapshot.blank(self.settings)
-                saved = self._like_the_others(saved)
-                new_bank = partial(resume.bank, self.settings, saved)
-                if self.open(saved, new_bank, self._choose, self._save, TRANSACTION_SECONDS / 3):
-                    self.save()
-                log.info(
-                    "Learning partition %d, after %s records.",
-                    self.partition,
-                    f"{saved.state.counts.records:,}",
-                )
-                del found, saved, new_bank
+                self._resume()
                 self.pipeline.run(self.feed, self._go_on)
                 if self.feed.ended or self.stop.is_set():
                     self.final = self.pipeline.snapshot()
         except BaseException as error:
             self.error = error
+
+    def _resume(self) -> None:
+        store = TopicStore(self._cluster, str(self.settings.group), self.partition, self.stop)
+        self._store = self.enter_context(closing(store))
+        found = store.newest()
+        saved = Snapshot.of(found) if found else Snapshot.blank(self.settings)
+        saved = self._like_the_others(saved)
+        new_bank = partial(resume.bank, self.settings, saved)
+        if self.open(saved, new_bank, self._choose, self._save, TRANSACTION_SECONDS / 3):
+            self.save()
+        records = f"{saved.state.counts.records:,}"
+        log.info("Learning partition %d, after %s records.", self.partition, records)
 
     def _like_the_others(self, saved: Snapshot) -> Snapshot:
         """A new partition is read as the group's are, whatever its own first messages are like."""

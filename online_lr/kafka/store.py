@@ -5,13 +5,13 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster
 from online_lr.checkpoint.format import Checkpoint, Damaged, TooNew, decode, encode
 from online_lr.errors import Failure, Mistake
 from online_lr.kafka.connect import connection
-from online_lr.kafka.sink import Sender
+from online_lr.kafka.sender import Sender
 from online_lr.settings import Settings
 from online_lr.snapshots import merging
 from online_lr.snapshots.snapshot import Snapshot
@@ -27,13 +27,8 @@ def state_topic(group: str) -> str:
 
 def prepare(cluster: Cluster, group: str, partitions: int) -> None:
     topic = state_topic(group)
-    cluster.ensure(
-        topic,
-        partitions,
-        cleanup_policy="compact",
-        segment_ms="600000",
-        segment_bytes=str(128 << 20),
-    )
+    segments = {"segment_ms": "600000", "segment_bytes": str(128 << 20)}
+    cluster.ensure(topic, partitions, cleanup_policy="compact", **segments)
     with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # It has them already.
         cluster.admin.create_partitions({topic: partitions})
 
@@ -68,12 +63,8 @@ class TopicStore:
     def write(self, checkpoint: Checkpoint) -> None:
         data, producer = b"".join(encode(checkpoint)), self.sender.producer
         for number, start in enumerate(range(0, len(data), PIECE_BYTES)):
-            self.sender.send(
-                state_topic(self._group),
-                data[start : start + PIECE_BYTES],
-                b"%d" % number,
-                self._partition,
-            )
+            piece = data[start : start + PIECE_BYTES]
+            self.sender.send(state_topic(self._group), piece, b"%d" % number, self._partition)
         self.sender.flush()
         position = checkpoint.state["position"]  # The group's own offsets serve lag dashboards.
         offsets = {
@@ -93,17 +84,11 @@ def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
     """The last committed checkpoint: the last piece 0, and the pieces after it."""
     topic = state_topic(group)
     with cluster.explaining():
-        first, end = (
-            cluster.offsets(topic, [partition], when)[partition] for when in (EARLIEST, LATEST)
-        )
+        first = cluster.offsets(topic, [partition], EARLIEST)[partition]
+        end = cluster.offsets(topic, [partition], LATEST)[partition]
         if first == end:
             return None
-        options = {
-            "isolation_level": "read_committed",
-            "enable_auto_commit": False,
-            "fetch_max_wait_ms": 20,
-        }
-        with closing(cluster.client(KafkaConsumer, **options)) as consumer:
+        with closing(cluster.reader()) as consumer:
             consumer.assign([place := TopicPartition(topic, partition)])
             # Compaction lags, so look back ever further rather than read from the start.
             pieces, back = list[Any](), 4
@@ -116,9 +101,8 @@ def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
     try:
         return decode(b"".join(piece.value for piece in pieces[last:]))
     except (Damaged, TooNew) as cause:
-        raise Mistake(
-            f"The checkpoint in {topic}, partition {partition}, cannot be used: {cause}."
-        ) from None
+        where = f"{topic}, partition {partition},"
+        raise Mistake(f"The checkpoint in {where} cannot be used: {cause}.") from None
 
 
 def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list[Any]:
@@ -137,11 +121,8 @@ def read_group(settings: Settings) -> Snapshot:
     with closing(Cluster(connection(settings))) as cluster:
         with cluster.explaining():
             facts = cluster.describe(state_topic(group))
-        found = {
-            p: each
-            for p in (facts.partitions if facts else ())
-            if (each := read(cluster, group, p))
-        }
+        partitions = facts.partitions if facts else []
+        found = {p: each for p in partitions if (each := read(cluster, group, p))}
     if not found:
         raise Mistake(f"The group {group!r} has no state at {cluster.address}.")
     return merging.merge({partition: Snapshot.of(each) for partition, each in found.items()})

@@ -14,7 +14,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.start import find_topic
 from consumers.source import Unreachable
-from online_lr.errors import Failure, Mistake
+from online_lr.errors import Failure, Mistake, listed
 from online_lr.flow import Counts
 from online_lr.inputs.sources import Input
 from online_lr.kafka import store
@@ -31,6 +31,7 @@ from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
+_LASTING = (errors.AuthorizationError, errors.MessageSizeTooLargeError, errors.CorruptRecordError)
 _LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
 
 
@@ -77,9 +78,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
         )
         self.callback(self._member.close, autocommit=False, timeout_ms=2000)
         self._member.subscribe([topic], listener=self)
-        with (
-            cluster.explaining()
-        ):  # A leader that does not know the topic yet would assign nothing.
+        with cluster.explaining():  # A leader that does not know the topic would assign nothing.
             self._member.partitions_for_topic(topic)
         try:
             while not (self._stop.is_set() or self._supervise()):
@@ -97,26 +96,21 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             settings = replace(settings, guard=False)  # No partition can tell a jump for all.
         if not (settings.target or self._registry.agreed("model")):
             raise Mistake("Name the column to predict with --target.")
-        agreed = self._registry.agree(
-            "model", {"topic": topic, "settings": saved_settings(settings)}
-        )
+        proposal = {"topic": topic, "settings": saved_settings(settings)}
+        agreed = self._registry.agree("model", proposal)
         if agreed["topic"] != topic:
             raise Mistake(
                 f"The group {settings.group!r} reads the topic {agreed['topic']!r}. "
                 "Use another group."
             )
         saved = Snapshot(State(agreed["settings"], counts=Counts(1, 1)), {})
-        self.settings, _ = resume.reconcile(
-            settings, saved, "Use the group's settings, or another --group."
-        )
+        way_out = "Use the group's settings, or another --group."
+        self.settings, _ = resume.reconcile(settings, saved, way_out)
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._member.pause(*assigned)
         self._assigned = {each.partition for each in assigned}
-        log.info(
-            "This worker holds partitions: %s.",
-            ", ".join(map(str, sorted(self._assigned))) or "none",
-        )
+        log.info("This worker holds partitions: %s.", listed(sorted(self._assigned), 100))
 
     def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
         # Heartbeats wait for this. A share that is too slow is fenced, and its work done again.
@@ -150,76 +144,61 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             for partition in self._assigned:
                 share = self._shares.get(partition)
                 if share and share.error:
-                    # Another partition may show within moments how this one is to be read.
-                    self._doubts[partition] += isinstance(share.error, Undecided)
-                    in_doubt = isinstance(share.error, Undecided) and self._doubts[partition] <= 3
-                    if not (in_doubt or _is_passing(share.error)):
-                        raise share.error
-                    log.warning(
-                        "Partition %d goes back to its last checkpoint: %s", partition, share.error
-                    )
-                    del self._shares[partition]
-                    self._not_before[partition] = time.monotonic() + RETRY_SECONDS
+                    self._retry(partition, share.error)
                 elif not share and time.monotonic() >= self._not_before.get(partition, 0):
-                    self._shares[partition] = share = Share(
-                        self.source, self.settings, partition, self._cluster, self._registry
-                    )
-                    share.thread.start()
+                    self._start(partition)
             done = {partition for partition, share in self._shares.items() if share.final}
             return self.settings.stop_at_end and done == self._assigned
+
+    def _start(self, partition: int) -> None:
+        share = Share(self.source, self.settings, partition, self._cluster, self._registry)
+        self._shares[partition] = share
+        share.thread.start()
+
+    def _retry(self, partition: int, error: BaseException) -> None:
+        # Another partition may show within moments how this one is to be read.
+        self._doubts[partition] += isinstance(error, Undecided)
+        in_doubt = isinstance(error, Undecided) and self._doubts[partition] <= 3
+        if not (in_doubt or _is_passing(error)):
+            raise error
+        log.warning("Partition %d goes back to its last checkpoint: %s", partition, error)
+        del self._shares[partition]
+        self._not_before[partition] = time.monotonic() + RETRY_SECONDS
 
     def _result(self, shares: list[Share]) -> Result:
         for share in shares:
             if not share.final and (share.error or share.thread.is_alive()):
-                raise share.error or Failure(
-                    f"Partition {share.partition} could not be checkpointed in time."
-                )
+                late = Failure(f"Partition {share.partition} could not be checkpointed in time.")
+                raise share.error or late
         finals = {share.partition: share.final for share in shares if share.final}
         merged = merging.merge(finals) if finals else Snapshot.blank(self.settings)
-        if (
-            not self._stop.is_set()
-            and merged.state.counts.records
-            and not merged.state.counts.learned
-        ):
+        counts = merged.state.counts
+        if counts.records and not counts.learned and not self._stop.is_set():
             max(shares, key=lambda share: share.pipeline.counts.records).pipeline.tally.conclude([])
-        self._registry.agreed("keys")
-        return merged.result() | {
-            "partitions": sorted(finals),
-            "split_keys": self._registry.split_keys,
-        }
+        self._registry.agreed("keys")  # This catches up with the others' keys.
+        split = self._registry.split_keys
+        return merged.result() | {"partitions": sorted(finals), "split_keys": split}
 
     def status(self, most: int) -> Result:
         """The shares' statuses, added up."""
-        parts = {p: part for p, share in list(self._shares.items()) if (part := share.latest)}
-        models = [
-            m | {"key": m["key"] or f"partition {p}"}
-            for p, part in parts.items()
-            for m in part["models"]
-        ]
+        latest = {p: part for p, share in list(self._shares.items()) if (part := share.latest)}
+        parts, models = latest.values(), []
+        for partition, part in latest.items():
+            models += [m | {"key": m["key"] or f"partition {partition}"} for m in part["models"]]
         sums = ("records", "learned", "waiting", "keys", "unsaved")
-        return {name: sum(part[name] for part in parts.values()) for name in sums} | {
+        return {name: sum(part[name] for part in parts) for name in sums} | {
             "source": f"kafka {self.source}, group {self.settings.group}",
             "target": self.settings.target,
-            "skipped": dict(
-                sum((Counter(part["skipped"]) for part in parts.values()), Counter[str]())
-            ),
+            "skipped": dict(sum((Counter(part["skipped"]) for part in parts), Counter[str]())),
             "models": sorted(models, key=lambda model: -model["learned"])[:most],
-            "lag": (sum(part["lag"][0] for part in parts.values()), "records"),
-            "up": len(parts) == len(self._assigned or ()) and all(p["up"] for p in parts.values()),
-            "checkpoint_age": max(
-                (part["checkpoint_age"] for part in parts.values()), default=None
-            ),
+            "lag": (sum(part["lag"][0] for part in parts), "records"),
+            "up": len(parts) == len(self._assigned or ()) and all(part["up"] for part in parts),
+            "checkpoint_age": max((part["checkpoint_age"] for part in parts), default=None),
         }
 
 
 def _is_passing(error: BaseException) -> bool:
     """Whether a share was fenced or cut off, rather than faced with something that will recur."""
     cause = error.__cause__
-    lasting = (
-        errors.AuthorizationError,
-        errors.MessageSizeTooLargeError,
-        errors.CorruptRecordError,
-    )
-    return isinstance(error, Unreachable) or (
-        isinstance(cause, errors.KafkaError) and not isinstance(cause, lasting)
-    )
+    is_kafkas = isinstance(cause, errors.KafkaError) and not isinstance(cause, _LASTING)
+    return is_kafkas or isinstance(error, Unreachable)

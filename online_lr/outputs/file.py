@@ -1,6 +1,5 @@
 """Rows in a CSV or JSON Lines file, or down a pipe."""
 
-import io
 import logging
 import os
 import select
@@ -16,6 +15,7 @@ import polars as pl
 from consumers.cursor import digest
 from consumers.rotation import witnesses
 from online_lr.arrays import Array
+from online_lr.background import Background
 from online_lr.checkpoint.folder import sync_folder
 from online_lr.errors import Failure, Mistake
 from online_lr.flow import Records
@@ -24,42 +24,33 @@ from online_lr.snapshots.snapshot import Written
 log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+MANY_ROWS = 1000
+"""So many are written on another thread, while the next records are learned."""
 
 
 class FileSink:
-    """A CSV or JSON Lines file that a resume cuts back to its checkpoint's length."""
+    """A file that a resume cuts back to its checkpoint's length, or a stream that it cannot."""
 
     def __init__(self, name: str, saved: Written | None, stop: threading.Event) -> None:
-        self._name, self._path, self._stop = name, Path(name), stop
-        self._is_json = self._path.suffix.lower() in _JSON_SUFFIXES
-        if self._path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
+        path, self._stop = Path(name), stop
+        if path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
             raise Mistake(f"Cannot write {name}. Outputs are .csv or .jsonl.")
-        self._length = 0
-        self._is_stream = name == "-" or (self._path.exists() and not self._path.is_file())
-        self._descriptor: int | None = None
-        try:
-            if name == "-":
-                self._name, self._descriptor = "standard output", os.dup(sys.stdout.fileno())
-            elif self._is_stream:
-                self._descriptor = os.open(name, os.O_WRONLY)
-            else:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
-                sync_folder(self._path.parent)
-        except OSError as error:
-            raise Mistake(f"Cannot write {name}: {error.strerror}.") from None
-        self._terminal = os.isatty(self._descriptor)
+        self._name = "standard output" if name == "-" else name
+        self._is_json = path.suffix.lower() in _JSON_SUFFIXES
+        self._is_file = name != "-" and (path.is_file() or not path.exists())
+        self._descriptor, self._length = _open(name, self._is_file), 0
         # An old file that is not ours stays whole until there is something to put in its place.
-        self._stale = not self._is_stream and not saved
-        if saved and not self._is_stream:
-            self._cut_back(self._descriptor, saved)
-        self.is_new = not self._is_stream and (not saved or saved.length != self._length)
+        self._stale = not saved
+        self._writer = Background("output")
+        if saved and self._is_file:
+            self._cut_back(saved)
+        self.is_new = self._is_file and (not saved or saved.length != self._length)
 
-    def _cut_back(self, descriptor: int, saved: Written) -> None:
-        size = os.fstat(descriptor).st_size
-        if size >= saved.length and digest(witnesses(descriptor, saved.length)[1]) == saved.edge:
+    def _cut_back(self, saved: Written) -> None:
+        size = os.fstat(self._descriptor).st_size
+        if size >= saved.length and self._up_to(saved.length) == saved:
             self._length = saved.length
-            os.ftruncate(descriptor, saved.length)
+            os.ftruncate(self._descriptor, saved.length)
         elif size:
             self.close()
             raise Mistake(
@@ -69,55 +60,61 @@ class FileSink:
         else:
             log.warning("%s starts anew: it will lack the rows from before this run.", self._name)
 
-    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
-        assert self._descriptor is not None
-        with self._writing():
-            self._clear()
-        pieces: Any = _Pieces()
-        if self._is_json:
-            rows.write_ndjson(pieces)
-        else:
-            _as_text(rows, self._terminal).write_csv(pieces, include_header=not self._length)
-        with self._writing():
-            for piece in pieces.written:
-                self._put(self._descriptor, memoryview(piece))
+    def _up_to(self, length: int) -> Written:
+        return Written(length, digest(witnesses(self._descriptor, length)[1]))
 
-    def _put(self, descriptor: int, data: memoryview) -> None:
-        self._length += len(data)
-        while data:
-            while self._is_stream and not select.select([], [descriptor], [], 2)[1]:
-                if self._stop.is_set():
-                    raise Failure(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
-            data = data[os.write(descriptor, data) :]
+    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
+        self.finish()
+        if self._is_file and len(rows) >= MANY_ROWS:
+            self._writer.start(self._write, rows)
+        else:
+            self._write(rows)
+
+    def _write(self, rows: pl.DataFrame) -> None:
+        text: Any = _Pieces()
+        if self._is_json:
+            rows.write_ndjson(text)
+        else:
+            safe = _as_text(rows, terminal=os.isatty(self._descriptor))
+            safe.write_csv(text, include_header=not self._length)
+        with self._explaining():
+            for data in text.pieces:
+                self._length += len(data)
+                while data:
+                    self._wait_for_reader()
+                    data = data[os.write(self._descriptor, data) :]
+
+    def _wait_for_reader(self) -> None:
+        while not (self._is_file or select.select([], [self._descriptor], [], 2)[1]):
+            if self._stop.is_set():
+                raise Failure(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
 
     def finish(self) -> None:
-        self._clear()
-
-    def _clear(self) -> None:
         """Empty a stale file, and take the length as it is: the user may have truncated it."""
-        if self._descriptor is not None and not self._is_stream:
-            if self._stale:
-                os.ftruncate(self._descriptor, 0)
-            self._stale, self._length = False, os.fstat(self._descriptor).st_size
+        self._writer.wait()
+        if self._is_file:
+            with self._explaining():
+                if self._stale:
+                    os.ftruncate(self._descriptor, 0)
+                self._stale, self._length = False, os.fstat(self._descriptor).st_size
 
     def written(self) -> Written | None:
-        if self._is_stream or self._descriptor is None:
-            return None
-        self._clear()
-        return Written(self._length, digest(witnesses(self._descriptor, self._length)[1]))
+        self.finish()
+        return self._up_to(self._length) if self._is_file else None
 
     def sync(self) -> None:
-        if not self._is_stream and self._descriptor is not None:
-            with self._writing():
+        if self._is_file:
+            with self._explaining():
                 os.fsync(self._descriptor)
 
     def close(self) -> None:
-        if self._descriptor is not None:
+        try:
+            self._writer.close()
+        finally:
             os.close(self._descriptor)
-            self._descriptor = None
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _explaining(self) -> Iterator[None]:
         try:
             yield
         except BrokenPipeError:
@@ -128,15 +125,30 @@ class FileSink:
             ) from error
 
 
-class _Pieces(io.RawIOBase):
+def _open(name: str, is_file: bool) -> int:
+    try:
+        if not is_file:
+            return os.dup(sys.stdout.fileno()) if name == "-" else os.open(name, os.O_WRONLY)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        sync_folder(Path(name).parent)
+        return descriptor
+    except OSError as error:
+        raise Mistake(f"Cannot write {name}: {error.strerror}.") from None
+
+
+class _Pieces:
     """Keeps what polars writes, without copying it into one buffer."""
 
     def __init__(self) -> None:
-        self.written: list[bytes] = []
+        self.pieces: list[memoryview] = []
 
-    def write(self, data: Any) -> int:
-        self.written.append(data)
+    def write(self, data: bytes) -> int:
+        self.pieces.append(memoryview(data))
         return len(data)
+
+    def flush(self) -> None:
+        pass
 
 
 def _as_text(rows: pl.DataFrame, terminal: bool) -> pl.DataFrame:

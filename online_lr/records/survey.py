@@ -15,6 +15,7 @@ from online_lr.errors import Mistake, shorten
 from online_lr.flow import Columns, Reason
 from online_lr.records import frames, header, messages, numbers, table, times
 from online_lr.records.dialect import EPOCH, Dialect, Names, Spelling, Undecided
+from online_lr.records.time_columns import evident, with_clock
 from online_lr.settings import Settings
 
 HEAD_LINES = 2000
@@ -106,7 +107,7 @@ class Survey:
 
     @cached_property
     def _times(self) -> list[str]:
-        return times.evident(self._first)
+        return evident(self._first)
 
     def time_columns(self) -> list[str]:
         """Those that the user named, or else the evident ones."""
@@ -114,7 +115,7 @@ class Survey:
         if len(named) == 2 or (named and named[0] in self.fields):
             return named
         first = next(iter(named or self._times), None)
-        return times.with_clock(first, self._times, self._first) if first else []
+        return with_clock(first, self._times, self._first) if first else []
 
     def numeric_columns(self, final: bool, beside: Sequence[str] = ()) -> list[str]:
         """The named columns that hold numbers, times aside, in the records that `--where` keeps.

@@ -12,44 +12,27 @@ from online_lr.records.dialect import EPOCH, SERIAL, Spelling
 NO_TIME = np.iinfo(np.int64).min
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
+DATE = (
     r"(?i)^\s*(?:[a-z]{3,9},? )?(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
     rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} +\d\d?,? \d[\d:]+|\d{{8}}[ T-]\d\d:?\d\d[\d:]*"
     rf"|(?:\d{{4}}-\d\d|{_MONTH}[- ]\d{{4}})$)(?:$|[ T,._Z])"
 )
-_CLOCK = r"(?i)^\s*\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?\s*$"
-_NAME = re.compile(r"(?i)(^|[^a-z])(date|time|datetime|timestamp|ts|unix|epoch|day)([^a-z]|$)")
-_PLAIN_NAME = re.compile(r"(?i)\W*(date|time|datetime|timestamp|ts)\W*")
+CLOCK = r"(?i)^\s*\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?\s*$"
 
 _DAY_FIRST = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%Y"]
 _EITHER = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y"),
-    *(
-        "%a, %d %B %Y",
-        "%A, %B %d, %Y",
-        "%d%B%Y",
-        "%B %d, %y",
-        "%a %B %d",
-        "%Y-%m",
-        "%B %Y",
-        "%B-%Y",
-    ),
+    *("%a, %d %B %Y", "%A, %B %d, %Y", "%d%B%Y", "%B %d, %y", "%a %B %d"),
+    *("%Y-%m", "%B %Y", "%B-%Y"),
 ]
 _CLOCKS = [
     *("T%H:%M:%S%.f%#z", "T%H:%M:%S%.f", "", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M"),
     *("T%H:%M", "T%H:%M%#z", " %H:%M%#z", " %H:%M:%S%.f ZONE", " %H:%M ZONE"),
     *(" %I:%M:%S %p", " %I:%M %p", ", %H:%M:%S", ", %I:%M:%S %p", " %H%M%S", "T%H%M%S%#z"),
-    *(
-        "T%H%M%S",
-        " %H%M%S%3f",
-        "-%H:%M:%S%.f",
-        " %H:%M:%S %Y",
-        " %H%M",
-        " %H:%M:%S%.f %#z",
-        " %H:%M %#z",
-    ),
+    *("T%H%M%S", " %H%M%S%3f", "-%H:%M:%S%.f", " %H:%M:%S %Y", " %H%M"),
+    *(" %H:%M:%S%.f %#z", " %H:%M %#z"),
 ]
 _TIMES_OF_DAY = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7, "UTC": 0, "GMT": 0}
@@ -69,15 +52,25 @@ def join(parts: list[pl.Series]) -> pl.Series:
 def parse(stamps: pl.Series, spelling: Spelling) -> Array:
     """Microseconds, or `NO_TIME`. A row in another spelling is read too, in the same day order."""
     text = stamps.str.strip_chars()
-    times = _read(text, spelling.format)
+    times = _read(text, fixed := _fixed_width(spelling.format, text))
+    if fixed != spelling.format and len(unread := np.flatnonzero(times == NO_TIME)):
+        times[unread] = _read(text.gather(unread), spelling.format)
     unread = np.flatnonzero(times == NO_TIME)
     if len(unread) and spelling.format not in (EPOCH, SERIAL):
-        unread = unread[text.gather(unread).str.contains(_DATE).fill_null(False).to_numpy()]
+        unread = unread[text.gather(unread).str.contains(DATE).fill_null(False).to_numpy()]
         for pattern in _patterns(text.gather(unread), spelling.day_first):
             times[unread] = _read(text.gather(unread), pattern)
             if not len(unread := unread[times[unread] == NO_TIME]):
                 break
     return times
+
+
+def _fixed_width(pattern: str, text: pl.Series) -> str:
+    """The pattern, narrowed to the last time's own shape. polars reads that six times as fast."""
+    found = re.search(r":\d\d(?:\.((?:\d{3}){1,3}))?(Z?)$", str(text.last()))
+    if found and pattern.endswith(ending := "%.f%#z" if found[2] else "%.f"):
+        return pattern.removesuffix(ending) + (f".%{len(found[1])}f" if found[1] else "") + found[2]
+    return pattern
 
 
 def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]:
@@ -92,12 +85,12 @@ def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]
                 return [Spelling(compact, True)]
         is_serial = "date" in name.lower() and _mostly(numbers.is_between(10_000, 80_000))
         return [Spelling(SERIAL if is_serial else EPOCH, True)]
-    if _mostly(text.str.contains(_CLOCK)):
+    if _mostly(text.str.contains(CLOCK)):
         return [Spelling(each, True) for each in _TIMES_OF_DAY if _reads(text.head(3), each)][:1]
 
     fits: dict[Spelling, Array] = {}
     for day_first in [dates == "day-first"] if dates else [True, False]:
-        probe = text.filter(text.str.contains(_DATE)).head(3)
+        probe = text.filter(text.str.contains(DATE)).head(3)
         if pattern := next((p for p in _patterns(probe, day_first) if _reads(probe, p)), None):
             fits[Spelling(pattern, day_first)] = parse(text, Spelling(pattern, day_first))
     if len(fits) == 2 and len({each.format for each in fits}) == 1:
@@ -120,48 +113,6 @@ def is_word(stamps: pl.Series) -> Array:
     if not (stamps >= "A").any():  # A digit sorts before any letter.
         return np.zeros(len(stamps), bool)
     return stamps.str.contains(r"^[^0-9]*\p{L}{4}[^0-9]*$").fill_null(False).to_numpy()
-
-
-def evident(first: dict[str, list[str]]) -> list[str]:
-    """From each column's first cells, those that plainly hold a time, best first."""
-    dates = [name for name, cells in first.items() if _most_match(_DATE, cells)]
-    clocks = [name for name, cells in first.items() if _most_match(_CLOCK, cells)]
-    numbered = [name for name, cells in first.items() if _is_numbered_time(name, cells)]
-    # Of several dates, such as a trade's and an expiry's, the one named as the time wins.
-    return sorted(dates + numbered + clocks, key=lambda name: not _PLAIN_NAME.fullmatch(name))
-
-
-def with_clock(name: str, candidates: list[str], first: dict[str, list[str]]) -> list[str]:
-    """`name`, completed by the date or the time of day if that is in a column of its own."""
-    clocks = [
-        each
-        for each in candidates
-        if _most_match(_CLOCK, first[each]) or _is_compact_clock(each, first[each])
-    ]
-    days = [
-        each
-        for each in (name, *candidates)
-        if _most_match(rf"{_DATE}(?!.*:)|\d{{8}}$", first[each])
-    ]
-    if clocks and days and (name == days[0] or name in clocks):
-        return [days[0], name if name in clocks else clocks[0]]
-    return [name]
-
-
-def _is_compact_clock(name: str, cells: list[str]) -> bool:
-    return "time" in name.lower() and _most_match(r"[0-2]\d[0-5]\d([0-5]\d)?$", cells)
-
-
-def _is_numbered_time(name: str, cells: list[str]) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    if _PLAIN_NAME.fullmatch(name):
-        return _most_match(r"\s*-?\d+([.,]\d*)?(?i:e\+?\d+)?\s*$", cells)
-    is_named = _NAME.search(words) or name.rpartition(".")[2] in ("T", "E")
-    return bool(is_named) and _most_match(r"\s*\d{8,}([.,]\d*)?\s*$", cells)
-
-
-def _most_match(pattern: str, cells: list[str]) -> bool:
-    return 2 * sum(map(bool, map(re.compile(pattern).match, cells))) > len(cells)
 
 
 def _mostly(truths: pl.Series) -> bool:

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 
+from online_lr.background import Background
 from online_lr.settings.values import Span
 from online_lr.snapshots.snapshot import Snapshot
 
@@ -24,8 +24,7 @@ class Saver:
         """Records since the last checkpoint."""
         self.dirty = False
         self._saved_at = self._moved_at = time.monotonic()
-        self._writer, self._writing = ThreadPoolExecutor(1, "checkpoint"), Future[object]()
-        self._writing.set_result(None)
+        self._writer = Background("checkpoint")
 
     @property
     def age(self) -> float:
@@ -43,9 +42,9 @@ class Saver:
         every = self._every
         if every.records and self.unsaved and records % every.records == 0:
             return True
-        if not self._writing.done():
+        if self._writer.is_busy:
             return False
-        self._writing.result()  # A write that failed stops the run.
+        self._writer.wait()  # A write that failed stops the run.
         if self._transaction_seconds and self.age >= self._transaction_seconds:
             return self.dirty
         if every.records:
@@ -53,13 +52,12 @@ class Saver:
         return self.dirty and self.age >= every.micros / 1e6
 
     def save(self, take: Callable[[], Snapshot]) -> None:
-        self._writing.result()
-        self._writing = self._writer.submit(self._commit, take())
+        self._writer.wait()
+        self._writer.start(self._commit, take())
         self.unsaved, self.dirty, self._saved_at = 0, False, time.monotonic()
         if self._transaction_seconds:
-            self._writing.result()
+            self._writer.wait()
 
     def close(self) -> None:
         """Wait for the last checkpoint to be safe."""
-        with self._writer:
-            self._writing.result()
+        self._writer.close()

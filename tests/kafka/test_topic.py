@@ -1,7 +1,10 @@
 import json
 import random
 import signal
+import threading
 from contextlib import closing
+from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +13,10 @@ import pytest
 from kafka import TopicPartition
 
 from consumers.kafka import batches
+from consumers.kafka.cluster import Cluster
 from consumers.kafka.start import Reading
 from consumers.kafka.topic import Topic as Source
+from online_lr.kafka.sender import Sender
 from tests.support import frame, saved_records, stop, theta, ticks, until
 from tools.broker import PASSWORD, USERNAME, free_ports
 
@@ -310,3 +315,37 @@ def test_kills_and_a_broker_restart_under_a_running_producer_lose_nothing(
     until(lambda: saved_records("s") == len(table))
     assert stop(process)[0] == expected
     assert Path("out.csv").read_bytes() == Path("whole.csv").read_bytes()
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+def test_bulk_sending_equals_the_stock_producer(topic, keyed):
+    random = np.random.default_rng(0)
+    sizes = [*random.integers(0, 200, 5000), 63, 64, 8191, 8192, 70_000, 5]
+    values = [random.bytes(size) for size in sizes]
+    keys = [b"k" * size if keyed else None for size in random.integers(0, 90, len(values))]
+    topic.create(3 if keyed else 1)
+    stock = topic.producer()
+    for key, value in zip(keys, values, strict=True):
+        stock.send(topic.name, value, key)
+    stock.flush()
+    expected = topic.read()
+
+    with closing(Cluster({"bootstrap_servers": [topic.address]})) as cluster:
+        cluster.ensure(ours := f"{topic.name}-bulk", 3 if keyed else 1)
+        with closing(Sender(cluster, threading.Event())) as sender:
+            for start, end in pairwise([0, 3, 1000, 1005, len(values)]):
+                sender.send_all(ours, keys[start:end], values[start:end])
+            sender.flush()
+    found = topic.read(ours)
+    fields = attrgetter("partition", "offset", "key", "value", "headers")
+    assert sorted(map(fields, found)) == sorted(map(fields, expected))
+    assert all(0 <= each.timestamp - expected[0].timestamp < 600_000 for each in found)
+
+
+def test_a_refused_batch_stops_the_run_before_its_checkpoint(cli, topic):
+    topic.create().send(frame(3000))
+    small = {"num_partitions": 1, "configs": {"max.message.bytes": "2000"}}
+    topic.admin.create_topics({f"{topic.name}-out": small}, wait_for_metadata=True)
+    command = f"kafka {topic.words} --target y --state s --stop-at-end"
+    assert "Cannot write to Kafka" in cli.fails(f"{command} --output-topic {topic.name}-out", 1)
+    assert saved_records("s") == 0
