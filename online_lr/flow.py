@@ -67,8 +67,9 @@ class Counts(msgspec.Struct):
 
     def add_flags(self, flags: Array) -> None:
         """Count what became of the steps that had a label."""
-        by_flag = np.bincount(flags, minlength=len(Flag)) if flags.any() else [len(flags), 0, 0, 0]
-        self.learned += int(by_flag[Flag.NONE] + by_flag[Flag.JUMP])
+        flagged = flags[flags != 0]
+        by_flag = np.bincount(flagged, minlength=len(Flag))
+        self.learned += len(flags) - len(flagged) + int(by_flag[Flag.JUMP])
         self.skip(Reason.OUTLIER.text, by_flag[Flag.OUTLIER])
         self.skip(Reason.STUCK.text, by_flag[Flag.STUCK])
 

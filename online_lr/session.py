@@ -59,11 +59,8 @@ class Session(ExitStack):
         saved = Snapshot.blank(settings)
         if found:
             settings, saved = resume.reconcile(settings, Snapshot.of(found[1]), _WAY_OUT)
-            log.info(
-                "Resuming from checkpoint %d, after %s records.",
-                found[0],
-                f"{saved.state.counts.records:,}",
-            )
+            records = f"{saved.state.counts.records:,}"
+            log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
         self.settings = settings
         save = (lambda snapshot: folder.write(snapshot.checkpoint())) if folder else None
         is_new = self.open(saved, partial(resume.bank, settings, saved), save=save)
@@ -84,14 +81,12 @@ class Session(ExitStack):
     ) -> bool:
         """Return whether a source or an output begins here, which a restart could not work out."""
         settings, position = self.settings, saved.state.position
-        may_move = (
-            settings.new_source or saved.state.origin == "refit" or not saved.state.counts.records
-        )
+        is_tied = saved.state.counts.records and saved.state.origin != "refit"
+        may_move = settings.new_source or not is_tied
         source, resumed = resume_source(self.source, settings, position, may_move)
         if not resumed:
-            saved = saved.with_state(
-                position=source.start(), dialects={} if position else saved.state.dialects
-            )
+            dialects = {} if position else saved.state.dialects
+            saved = saved.with_state(position=source.start(), dialects=dialects)
         choose = choose or partial(columns.choose, settings)
         reader = Reader(settings, choose, saved.state.columns, saved.state.dialects, source.live)
         self.feed = Feed(source, reader)
@@ -99,9 +94,8 @@ class Session(ExitStack):
 
         self._sinks = self._open_sinks(saved)
         if save:
-            self.saver = Saver(
-                partial(self._commit, save), settings.checkpoint_every, transaction_seconds
-            )
+            commit = partial(self._commit, save)
+            self.saver = Saver(commit, settings.checkpoint_every, transaction_seconds)
         self.pipeline = Pipeline(settings, saved, new_learner, self._sinks, self.saver)
         return not resumed or any(sink.is_new for sink in self._sinks.values())
 

@@ -40,11 +40,9 @@ class Tally:
     def add(self, records: Records, examples: Examples) -> None:
         """Count some records once the learner has dealt with them."""
         counts, steps = self.counts, examples.steps
-        flags = (
-            steps["flag"][steps["action"] != Action.FORECAST] if examples.tickets else steps["flag"]
-        )
         counts.records += len(records)
-        counts.add_flags(flags)
+        labels = steps["action"] != Action.FORECAST if examples.tickets else slice(None)
+        counts.add_flags(steps["flag"][labels])
         for reason, count in examples.dropped.items():
             counts.skip(reason.text, count)
         if examples.reasons.any():
@@ -74,9 +72,8 @@ class Tally:
             if reason not in self._examples:
                 self._examples[reason] = describe(records, examples, row)
             # A record with no target is there to be predicted.
-            self._faults[reason] += not (
-                reason == Reason.MISSING_VALUE and _was_predicted(examples, row)
-            )
+            if not (reason == Reason.MISSING_VALUE and _was_predicted(examples, row)):
+                self._faults[reason] += 1
         if not self._to_judge:
             self._check_first()
 

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from online_lr.inputs.sources import Input
 from online_lr.learners.state import STEP
 from online_lr.result import Result, summarise
 from online_lr.session import Session
-from online_lr.settings.options import Settings, from_python
+from online_lr.settings.options import Fitting, Learning, Settings, from_python
 from online_lr.snapshots.snapshot import recipe
 
 CHUNK = 1 << 16
+_FOR_ARRAYS = {each.name for group in (Learning, Fitting) for each in fields(group)}
+_FOR_ARRAYS -= {"learner", "coverage"}
 
 
 def refit(data: Any, y: Any = None, **options: Any) -> Result:
@@ -43,17 +46,6 @@ def refit(data: Any, y: Any = None, **options: Any) -> Result:
         return command.refit(session)
 
 
-_FOR_ARRAYS = {
-    "method",
-    "ridge",
-    "max_iterations",
-    "learning_rate",
-    "half_life",
-    "intercept",
-    "guard",
-}
-
-
 def _of_arrays(table: Any, targets: Any, chosen: Settings) -> Result:
     if chosen.timed:
         raise ValueError("half_life is a count of records here: arrays have no times")
@@ -61,9 +53,8 @@ def _of_arrays(table: Any, targets: Any, chosen: Settings) -> Result:
     y = frames.targets(targets, len(x))
     features = [str(name) for name in names or range(x.shape[1])]
     columns, counts = Columns("y", features, [*features, "y"]), Counts(len(x))
-    fitter = Fitter(
-        recipe(command.as_rls(chosen), columns), len(features), chosen, chosen.learning_rate
-    )
+    wanted = recipe(command.as_rls(chosen), columns)
+    fitter = Fitter(wanted, len(features), chosen, chosen.learning_rate)
     with closing(fitter.spool):
         fitter.reserve(1)
         for start in range(0, len(x), CHUNK):

@@ -1,10 +1,9 @@
 """The learners as a river regressor."""
 
-import math
 import os
 import struct
 import warnings
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from operator import itemgetter
@@ -15,12 +14,13 @@ import numpy as np
 from river.base import Regressor
 
 from online_lr.api import frames
+from online_lr.api.names import Names
 from online_lr.arrays import LARGEST, Array, Floats
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake, listed
 from online_lr.flow import Columns, Counts, Reason
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import STEP, Action, Flag
+from online_lr.learners.state import LAST, STEP, Action, Flag
 from online_lr.settings.options import Settings, from_python
 from online_lr.snapshots.snapshot import Snapshot, State, recipe, saved_settings
 
@@ -28,8 +28,6 @@ CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
 SUSPECT = 20
 """So many records with a missing value get a warning, if they are the majority."""
-ABSENCES = 10
-"""A feature that is absent from more records in a row is held at its last value."""
 
 _Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
 
@@ -79,8 +77,7 @@ class OnlineRegressor(Regressor):
         self.learner, self.learning_rate, self.half_life = learner, learning_rate, half_life
         self.fit_intercept, self.guard, self.coverage = fit_intercept, guard, coverage
         self._skipped = Counts()
-        self._absent: dict[Hashable, int] = {}
-        self._adopt([], Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
+        self._adopt(Names(), Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
 
     def _settings(self) -> Settings:
         names = ("learner", "learning_rate", "half_life", "guard", "coverage")
@@ -89,10 +86,11 @@ class OnlineRegressor(Regressor):
             raise ValueError("half_life is a count of records here: the model is given no times")
         return chosen
 
-    def _adopt(self, names: list[Hashable], bank: Bank) -> None:
+    def _adopt(self, features: Names, bank: Bank) -> None:
         """Lay out one record so that Python can fill it in and learn it with very few calls."""
         bank.reserve(1)
-        self._names, self._bank, self._width = names, bank, len(names)
+        names = features.known
+        self._names, self._bank, self._width = features, bank, len(names)
         self._memory = bytearray(STEP.itemsize + 8 * len(names))
         self._x = np.frombuffer(self._memory, np.float64, offset=STEP.itemsize).reshape(1, -1)
         self._asking = np.zeros(1, STEP)
@@ -109,8 +107,8 @@ class OnlineRegressor(Regressor):
         try:
             self._put(*self._values(x))
         except (KeyError, struct.error, OverflowError):
-            self._check_names(x)
-            self._x[0] = [frames.number(x.get(name)) for name in self._names]
+            self._names.check(x)
+            self._x[0] = [frames.number(x.get(name)) for name in self._names.known]
         return self._predict()
 
     def predict_interval_one(self, x: Mapping[Any, Any]) -> tuple[float, float]:
@@ -120,14 +118,14 @@ class OnlineRegressor(Regressor):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         try:
-            if len(x) != self._width or self._absent:
+            if len(x) != self._width or self._names.absent:
                 raise KeyError
             self._put(*self._values(x))
             self._y[0] = y
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             self._widen(x)
             given = [frames.number(value) for value in x.values()]
-            self._x[:] = self._arrange(list(x), np.array([given]), learning=True)
+            self._x[:] = self._arrange(list(x), np.array([given]))
             self._y[0] = frames.number(y)
         self._learn()
         if self._memory[_FLAG]:
@@ -139,23 +137,23 @@ class OnlineRegressor(Regressor):
         Returns the predictions. The columns of an array are the model's features in order; a new
         model names them 0, 1, 2 and so on.
         """
-        names, x = self._named(X)
+        names, x = self._names.of_table(X)
         y = frames.targets(y, len(x))
         predictions, start = np.empty(len(x)), 0
-        while start < len(x) and not set(names) <= set(self._names):
+        while start < len(x) and not set(names) <= set(self._names.known):
             record = dict(zip(names, x[start].tolist(), strict=True))
             predictions[start] = self.predict_one(record)
             self.learn_one(record, y[start])
             start += 1
-        self._run(self._arrange(names, x[start:], learning=True), y[start:], predictions[start:])
+        self._run(self._arrange(names, x[start:]), y[start:], predictions[start:])
         return predictions
 
     def predict_many(self, X: Any) -> Any:
         """Predictions that change nothing: an array for an array, a series for a frame."""
-        names, x = self._named(X)
-        self._check_names(names)
+        names, x = self._names.of_table(X)
+        self._names.check(names)
         predictions = np.empty(len(x))
-        self._run(self._arrange(names, x, learning=False), None, predictions)
+        self._run(self._names.arrange(names, x), None, predictions)
         if not hasattr(X, "columns"):
             return predictions
         import narwhals
@@ -166,22 +164,8 @@ class OnlineRegressor(Regressor):
             series.index = index
         return series
 
-    def _named(self, table: Any) -> tuple[list[Hashable], Floats]:
-        names, x = frames.features(table)
-        is_numbered = self._names == list(range(self._width))
-        if names is not None and not (
-            is_numbered and x.shape[1] == self._width and set(names).isdisjoint(self._names)
-        ):
-            return names, x
-        if self._names and x.shape[1] != self._width:
-            raise ValueError(f"X has {x.shape[1]} columns, and the model {self._width} features")
-        return self._names or list(range(x.shape[1])), x
-
-    def _check_names(self, given: Collection[Hashable]) -> None:
-        if given and self._names and not any(name in given for name in self._names):
-            warnings.warn(
-                f"None of the model's features is given: {listed(self._names)}", stacklevel=3
-            )
+    def _arrange(self, names: list[Hashable], x: Floats) -> Floats:
+        return self._names.arrange_to_learn(names, x, self._bank.padded_columns[0, LAST])
 
     def _run(self, x: Floats, y: Floats | None, predictions: Floats) -> None:
         buffer = np.zeros(min(len(x), CHUNK), STEP)
@@ -198,30 +182,13 @@ class OnlineRegressor(Regressor):
 
     def _widen(self, x: Mapping[Any, Any]) -> None:
         """Take in new features. A model that has begun waits for a usable value of each."""
-        known, fresh = set(self._names), not self.learned
+        known, fresh = set(self._names.known), not self.learned
         new = {name: frames.number(value) for name, value in x.items() if name not in known}
         if new := {name: value for name, value in new.items() if fresh or abs(value) <= LARGEST}:
             bank = self._bank.widened(self._width + len(new))
             for place, value in enumerate(new.values() if not fresh else (), start=self._width):
                 bank.assume(place, value)
-            self._adopt([*self._names, *new], bank)
-
-    def _arrange(self, names: list[Hashable], x: Floats, learning: bool) -> Floats:
-        """The model's own columns of `x`, in order. Absent ones are NaN, at least for a while."""
-        places = {name: place for place, name in enumerate(names)}
-        if learning and len(x):
-            absent = [name for name in self._names if name not in places]
-            self._absent = {name: self._absent.get(name, 0) + len(x) for name in absent}
-        if names == self._names:
-            return x
-        arranged = np.full((len(x), self._width), math.nan, order="F")
-        for column, name in enumerate(self._names):
-            if name in places:
-                arranged[:, column] = x[:, places[name]]
-            elif learning and len(x):
-                retired = max(ABSENCES - (self._absent[name] - len(x)), 0)
-                arranged[retired:, column] = self._bank.columns["last"][0, column]
-        return arranged
+            self._adopt(Names([*self._names.known, *new], self._names.absent), bank)
 
     def _count(self, steps: Array, x: Floats) -> None:
         """Count the steps that taught nothing, up to one that would have diverged."""
@@ -231,10 +198,9 @@ class OnlineRegressor(Regressor):
         missing = (np.isnan(x[unusable]).any(axis=1) | np.isnan(steps["y"][unusable])).sum()
         before = self._skipped.skipped.get(Reason.MISSING_VALUE.text, 0)
         if before < SUSPECT <= before + missing and self.learned < before + missing:
-            lacking = [self._names[j] for j in np.flatnonzero(np.isnan(x[unusable]).any(axis=0))]
-            message = (
-                f"Most records teach nothing, for want of a number in: {listed(lacking or ['y'])}"
-            )
+            gaps = np.flatnonzero(np.isnan(x[unusable]).any(axis=0))
+            lacking = [self._names.known[place] for place in gaps] or ["y"]
+            message = f"Most records teach nothing, for want of a number in: {listed(lacking)}"
             warnings.warn(message, stacklevel=3)
         self._skipped.skip(Reason.MISSING_VALUE.text, missing)
         self._skipped.skip(Reason.INFINITE_VALUE.text, len(unusable) - missing)
@@ -249,13 +215,19 @@ class OnlineRegressor(Regressor):
     @property
     def coefficients(self) -> dict[Any, float]:
         """In the data's own units: `intercept + Σ coefficient·x` is the next prediction."""
-        return dict(zip(self._names, self._bank.estimates().coefficients[0].tolist(), strict=True))
+        return dict(
+            zip(self._names.known, self._bank.estimates().coefficients[0].tolist(), strict=True)
+        )
 
     @property
     def standard_errors(self) -> dict[Any, float] | None:
         """Of the coefficients. Only `rls` has them."""
         errors = self._bank.estimates().errors
-        return None if errors is None else dict(zip(self._names, errors[0].tolist(), strict=False))
+        return (
+            None
+            if errors is None
+            else dict(zip(self._names.known, errors[0].tolist(), strict=False))
+        )
 
     @property
     def scores(self) -> dict[str, float]:
@@ -272,10 +244,9 @@ class OnlineRegressor(Regressor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, atomically. `online-lr inspect` and `predict` read it too."""
-        if odd := [name for name in self._names if not isinstance(name, str | int | np.integer)]:
-            raise TypeError(
-                f"only features named by strings or integers can be saved, not {odd[0]!r}"
-            )
+        for name in self._names.known:
+            if not isinstance(name, str | int | np.integer):
+                raise TypeError(f"only names that are strings or integers can be saved: {name!r}")
         folder.write_file(Path(path), self._snapshot().checkpoint())
 
     @classmethod
@@ -286,22 +257,20 @@ class OnlineRegressor(Regressor):
         return model
 
     def _snapshot(self) -> Snapshot:
-        features = [str(name) for name in self._names]
+        names, skipped = self._names.known, self.skipped
+        features = [str(name) for name in names]
         target = "y" if "y" not in features else "target"
-        skipped = self.skipped
         counts = Counts(self.learned + sum(skipped.values()), self.learned, skipped)
         extra = {
-            "numbered": [
-                i for i, name in enumerate(self._names) if isinstance(name, int | np.integer)
-            ],
-            "absent": [self._absent.get(name, 0) for name in self._names],
+            "numbered": [i for i, name in enumerate(names) if isinstance(name, int | np.integer)],
+            "absent": [self._names.absent.get(name, 0) for name in names],
         }
         chosen = saved_settings(self._settings()) | {"target": target, "features": features}
         columns = Columns(target, features, [*features, target])
         state = State(chosen, columns, counts=counts, origin="python", extra=extra)
         return Snapshot(state, self._bank.snapshot())
 
-    def _restore(self, saved: Snapshot, key: str | None = None) -> None:
+    def _restore(self, saved: Snapshot, key: str | None, names: Sequence[Hashable] = ()) -> None:
         old, state, bank = saved.settings, saved.state, saved.bank()
         assert state.columns
         if key not in state.keys if state.keys else key is not None:
@@ -311,23 +280,19 @@ class OnlineRegressor(Regressor):
         self.learner, self.learning_rate = old.learner, old.learning_rate
         self.half_life = old.half_life.records if old.half_life else None
         self.fit_intercept, self.guard, self.coverage = old.intercept, old.guard, old.coverage
-        names: list[Hashable] = list(state.columns.features)
-        for place in state.extra.get("numbered", ()):
-            names[place] = int(state.columns.features[place])
+        numbered = set(state.extra.get("numbered", ()))
+        texts = enumerate(state.columns.features)
+        names = names or [int(text) if place in numbered else text for place, text in texts]
+        absences = zip(names, state.extra.get("absent", ()), strict=False)
+        features = Names(list(names), {name: count for name, count in absences if count})
         self._skipped = Counts(skipped={} if state.keys else state.counts.skipped)
-        self._absent = {
-            n: c for n, c in zip(names, state.extra.get("absent", ()), strict=False) if c
-        }
-        self._adopt(names, bank if key is None else bank.only(state.keys.index(key)))
+        self._adopt(features, bank if key is None else bank.only(state.keys.index(key)))
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:
         """For `copy.deepcopy` and river's own tools, which cannot copy a compiled call."""
         snapshot = self._snapshot()
         snapshot.state.saved_at = datetime.min  # Equal models give equal bytes.
-        return self._names, b"".join(format.encode(snapshot.checkpoint()))
+        return self._names.known, b"".join(format.encode(snapshot.checkpoint()))
 
     def __setstate__(self, state: tuple[list[Hashable], bytes]) -> None:
-        self._restore(Snapshot.of(format.decode(state[1])))
-        renamed = dict(zip(self._names, state[0], strict=True))
-        self._absent = {renamed[name]: count for name, count in self._absent.items()}
-        self._adopt(list(state[0]), self._bank)
+        self._restore(Snapshot.of(format.decode(state[1])), None, names=state[0])

@@ -20,9 +20,8 @@ class Challenger:
 
     def __call__(self, steps: Array, x: Floats, tickets: int) -> Floats:
         predictions = np.empty(len(steps))
-        rows = zip(
-            steps["key"].tolist(), x.tolist(), steps["y"].tolist(), has_label(steps), strict=True
-        )
+        keys, targets = steps["key"].tolist(), steps["y"].tolist()
+        rows = zip(keys, x.tolist(), targets, has_label(steps), strict=True)
         for i, (key, values, y, labelled) in enumerate(rows):
             model, record = self._models[key], dict(enumerate(values))
             predictions[i] = model.predict_one(record)

@@ -32,11 +32,8 @@ class Descent:
     def curve(self) -> list[tuple[int, float]]:
         """Iterations and their costs, thinned on a log scale."""
         last = len(self.costs) - 1
-        picks = (
-            np.geomspace(1, last + 1, CURVE_POINTS).round() - 1
-            if last > CURVE_POINTS
-            else range(last + 1)
-        )
+        picks = np.geomspace(1, last + 1, CURVE_POINTS).round() - 1
+        picks = picks if last > CURVE_POINTS else np.arange(last + 1.0)
         return [(int(i), self.costs[int(i)]) for i in np.unique(picks)]
 
 
@@ -110,11 +107,8 @@ def sgd(
     longest = problem.steepest.copy()
     for keys, z, weights in standardised(None):
         np.maximum.at(longest, keys, weights * np.square(z).sum(axis=1))
-    step = (
-        np.full(len(counts), rate)
-        if rate
-        else np.minimum(0.5 / longest, 5 / (counts * problem.flattest))
-    )
+    safe = np.minimum(0.5 / longest, 5 / (counts * problem.flattest))
+    step = np.full(len(counts), rate) if rate else safe
 
     random, theta = np.random.default_rng(0), np.zeros_like(problem.pull)
     costs: list[float] = []
@@ -125,16 +119,8 @@ def sgd(
             return Descent(theta * problem.scale, converged, costs)
         move = np.zeros_like(theta)
         for keys, z, weights in standardised(random.permutation(len(spool))):
-            _steps(
-                random.permutation(len(keys)),
-                keys,
-                z,
-                weights,
-                step,
-                gradient,
-                problem.penalty,
-                move,
-            )
+            order = random.permutation(len(keys))
+            _steps(order, keys, z, weights, step, gradient, problem.penalty, move)
         worse = (move * (gradient + problem.gradient(theta + move))).sum(axis=1) > 0
         if not rate:
             step[worse], move[worse] = step[worse] / 2, 0

@@ -71,37 +71,26 @@ def predict(session: Session, saved: Snapshot, carry_on: bool) -> Result:
         absent = [name for name in columns.inputs if not survey.names.matches(name)]
         has_time = columns.timed or all(survey.names.matches(name) for name in columns.time)
         optional = [] if model.join else [name for name in absent if name not in needed]
-        return msgspec.structs.replace(
-            columns, time=columns.time if has_time else [], absent=optional
-        )
+        time = columns.time if has_time else []
+        return msgspec.structs.replace(columns, time=time, absent=optional)
 
-    start = Snapshot(
-        State(saved.state.settings, keys=saved.state.keys), saved.arrays if carry_on else {}
-    )
-    session.open(start, lambda _: frozen, choose)
+    state = State(saved.state.settings, keys=saved.state.keys)
+    session.open(Snapshot(state, saved.arrays if carry_on else {}), lambda _: frozen, choose)
     session.run(must_learn=False)
     counts = session.pipeline.counts
     if not frozen.predicted and session.feed.ended:
-        causes = {**counts.skipped, **({"unknown key": frozen.unknown} if frozen.unknown else {})}
-        hint = (
-            " If the file follows the learned feed, add --carry-on."
-            if "warming up" in causes
-            else ""
-        )
-        raise Mistake(
-            f"Nothing could be predicted from {counts.records:,} records: {listed(causes)}.{hint}"
-        )
+        causes = [*counts.skipped, *(["unknown key"] if frozen.unknown else [])]
+        problem = f"Nothing could be predicted from {counts.records:,} records: {listed(causes)}."
+        if "warming up" in causes:
+            problem += " If the file follows the learned feed, add --carry-on."
+        raise Mistake(problem)
     if frozen.unknown:
-        log.warning(
-            "%s records have a key with no model, and no prediction.", f"{frozen.unknown:,}"
-        )
+        log.warning("%s records get no prediction: their key has no model.", f"{frozen.unknown:,}")
     rmse, mae = frozen.errors.overall()
-    on_file: Result = {
+    on_file = {
         "records": counts.records,
         "predicted": frozen.predicted,
         "unknown_key": frozen.unknown,
-    }
-    on_file |= {
         "rmse": known(rmse),
         "mae": known(mae),
         "baseline_rmse": known(frozen.baseline_errors.overall()[0]),

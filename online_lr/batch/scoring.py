@@ -3,7 +3,7 @@
 import numpy as np
 
 from online_lr.arrays import Array, Floats, grown, is_usable
-from online_lr.features.derived import Lag
+from online_lr.features.windows import Lag
 from online_lr.learners.state import Action
 
 
@@ -71,11 +71,8 @@ class Errors:
 
     def overall(self) -> tuple[float, float]:
         count, squared, absolute = self._sums.sum(axis=0)
-        return (
-            (float(np.sqrt(squared / count)), float(absolute / count))
-            if count
-            else (np.nan, np.nan)
-        )
+        with np.errstate(invalid="ignore"):
+            return float(np.sqrt(squared / count)), float(absolute / count)
 
 
 def linear(intercept: Floats, slopes: Floats, keys: Array, x: Floats) -> Floats:

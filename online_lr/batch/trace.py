@@ -68,9 +68,8 @@ class Trace:
         counts = np.add.reduceat(self._counts, starts)
         middles = (starts + np.r_[starts[1:], size]) / 2 * self._length / size
         with np.errstate(invalid="ignore"):
-            return middles, {
-                n: np.sqrt(np.add.reduceat(s, starts) / counts) for n, s in self._squares.items()
-            }
+            means = {n: np.add.reduceat(s, starts) / counts for n, s in self._squares.items()}
+        return middles, {name: np.sqrt(mean) for name, mean in means.items()}
 
     def drifts(self) -> list[int]:
         """The records at which river's ADWIN finds that the online error has changed in size."""
@@ -80,9 +79,8 @@ class Trace:
         errors = self._absolute[filled] / self._counts[filled]
         detector, found = ADWIN(), []
         # ADWIN's bound is not free of units, so the errors are given in units of their mean.
-        for bucket, error in zip(
-            filled, errors / (errors.mean() or 1) if len(errors) else (), strict=True
-        ):
+        unit = errors.sum() / max(len(errors), 1) or 1
+        for bucket, error in zip(filled, errors / unit, strict=True):
             detector.update(float(error))
             if detector.drift_detected:
                 found.append(int((bucket + 1) * self._length / len(self._counts)))

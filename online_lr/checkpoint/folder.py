@@ -50,9 +50,8 @@ class Folder:
 
     def read(self, number: int) -> Checkpoint:
         if not self.file(number).exists():
-            raise Mistake(
-                f"{self.path} has no checkpoint {number}. It has: {listed(self.numbers(), 60)}."
-            )
+            kept = listed(self.numbers(), 60)
+            raise Mistake(f"{self.path} has no checkpoint {number}. It has: {kept}.")
         return read_file(self.file(number))
 
     def newest(self) -> tuple[int, Checkpoint] | None:
@@ -142,9 +141,8 @@ def write_file(path: Path, checkpoint: Checkpoint) -> None:
 
 def _replace(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
     # One name serves a whole folder, so that crashes leave one stray file at most.
-    temporary = path.with_name(
-        ".writing" if _NAME.fullmatch(path.name) else f".{path.name}.writing"
-    )
+    name = ".writing" if _NAME.fullmatch(path.name) else f".{path.name}.writing"
+    temporary = path.with_name(name)
     try:
         with open(temporary, "wb") as file:
             file.writelines(pieces)

@@ -38,9 +38,7 @@ class Call:
     @property
     def settings(self) -> Settings:
         if self.arguments.json and self.given.get("output") == "-":
-            raise Mistake(
-                "--json and --output - would share standard output. Give --output a file."
-            )
+            raise Mistake("--json and --output - would share standard output. Name a file.")
         return Settings(**self.given)
 
 
@@ -68,9 +66,8 @@ def _session(call: Call, source: "Input") -> Iterator["Session"]:
         if settings.metrics_port is not None:
             from online_lr.views.metrics import serving
 
-            session.enter_context(
-                serving(settings.metrics_host, settings.metrics_port, lambda: monitor.status)
-            )
+            address = settings.metrics_host, settings.metrics_port
+            session.enter_context(serving(*address, lambda: monitor.status))
         yield session
 
 
@@ -118,15 +115,8 @@ def publish(call: Call) -> Result:
     from online_lr.kafka.publish import publish
 
     _take_back_interrupts()
-    arguments = call.arguments
-    return publish(
-        arguments.file,
-        arguments.topic,
-        call.settings,
-        arguments.rate,
-        arguments.partition_count,
-        call.stop,
-    )
+    own = call.arguments
+    return publish(own.file, own.topic, call.settings, own.rate, own.partition_count, call.stop)
 
 
 def refit(call: Call) -> Result:
@@ -145,9 +135,7 @@ def compare(call: Call) -> Result:
     if page and any(same_file(page, name) for name in source.names):
         raise Mistake(f"--report {page} would overwrite a file that this run uses.")
     if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
-        raise Mistake(
-            f"Cannot write {page}: it needs to be a file in a folder that can be written."
-        )
+        raise Mistake(f"Cannot write {page}: it must be a file in a folder that can be written.")
     with _session(call, source) as session:
         result, contest = compare(session, call.arguments.river, bool(page))
         if page and contest:
@@ -174,11 +162,9 @@ def inspect(call: Call) -> Result:
         snapshot = _of_group(call)
         result = history.describe(f"group {group}", snapshot)
     elif arguments.path:
-        file, snapshot = history.load(Path(arguments.path), arguments.at)
+        file, snapshot = history.load(path := Path(arguments.path), arguments.at)
         result = history.describe(file, snapshot)
-        result |= history.of_folder(
-            Path(arguments.path), result, arguments.at is None, arguments.history
-        )
+        result |= history.of_folder(path, result, arguments.at is None, arguments.history)
     else:
         raise Mistake("Name a state folder or a checkpoint file, or give --group and --brokers.")
     if arguments.save:
@@ -191,9 +177,7 @@ def diff(call: Call) -> Result:
     *folders, a, b = names
     folder = "".join(folders)
     if not a or len(list(filter(None, folders))) > 1:
-        raise Mistake(
-            "Name two checkpoints: `diff A B` for files, or `diff STATE 3 7` for numbers."
-        )
+        raise Mistake("Name two checkpoints: `diff A B` for files, or `diff STATE 3 7`.")
 
     def load(name: str) -> tuple[Path, Snapshot]:
         if name.isdecimal() and folder:
@@ -213,11 +197,10 @@ def predict(call: Call) -> Result:
     from online_lr.batch.predict import predict
 
     arguments = call.arguments
-    saved = (
-        _of_group(call)
-        if call.given.get("group")
-        else history.load(Path(arguments.inputs.pop(0)))[1]
-    )
+    if call.given.get("group"):
+        saved = _of_group(call)
+    else:
+        _, saved = history.load(Path(arguments.inputs.pop(0)))
     if not arguments.inputs:
         raise Mistake("Name the state and then the file to predict: `predict STATE FILE`.")
     if not arguments.json:
@@ -226,10 +209,6 @@ def predict(call: Call) -> Result:
         return predict(session, saved, arguments.carry_on)
 
 
-COMMANDS: dict[str, Callable[[Call], Result]] = {
-    **dict.fromkeys(("replay", "tail", "kafka"), online),
-    **{
-        each.__name__: each
-        for each in (demo, run, publish, refit, compare, inspect, diff, rollback, predict)
-    },
-}
+COMMANDS: dict[str, Callable[[Call], Result]] = dict.fromkeys(("replay", "tail", "kafka"), online)
+for command in (demo, run, publish, refit, compare, inspect, diff, rollback, predict):
+    COMMANDS[command.__name__] = command

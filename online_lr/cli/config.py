@@ -14,48 +14,49 @@ from online_lr.settings.options import Settings, parse
 
 MAX_BYTES = 1 << 20
 _SOURCES = ("replay", "tail", "kafka")
+_OPTIONS = {each.name: each.metadata for each in fields(Settings)}
 _NULLS = ("", "~", "null")
 
 
 def load(path: Path) -> tuple[Input, dict[str, Any]]:
     """The source, and the settings that the file gives. `json` is among them if it is set."""
-    options = {each.name: each for each in fields(Settings)}
-    sources, given = [], dict[str, Any]()
-    seen: dict[str, int] = {}
+    given, lines = dict[str, Any](), dict[str, int]()
     for key, node in _entries(path):
-        line = key.start_mark.line + 1
-        name = str(key.value).strip().lower().lstrip("-").replace("-", "_")
-        negated = name.startswith("no_") and isinstance(getattr(Settings, name[3:], None), bool)
-        name = name[3:] if negated else name
+        line, (name, negated) = key.start_mark.line + 1, _name(str(key.value))
         try:
-            if name in seen:
-                raise ValueError(f"it is on line {seen[name]} too")
-            seen[name], texts = line, _texts(node)
-            if name not in (known := [*options, *_SOURCES, "json"]):
-                raise ValueError(
-                    f"there is no such key. {suggest(name, known, 60).removesuffix('.')}"
-                )
-            if not texts:
-                continue
-            if name in _SOURCES:
-                if name != "replay" and len(texts) > 1:
-                    raise ValueError("expected one name")
-                names = texts if name == "kafka" else [_beside(path, text) for text in texts]
-                sources.append(Input(name, tuple(names)))  # type: ignore[arg-type]
-            elif name == "json":
-                given[name] = values.switch(texts[0])
-            else:
-                value = parse(name, texts)
-                is_path = options[name].metadata["parse"] is values.path
-                given[name] = _beside(path, value) if is_path else not value if negated else value
+            if name in lines:
+                raise ValueError(f"it is on line {lines[name]} too")
+            if name not in (known := [*_OPTIONS, *_SOURCES, "json"]):
+                raise ValueError(f"there is no such key. {suggest(name, known, 60)}")
+            lines[name] = line
+            if texts := _texts(node):
+                value = _value(name, texts, path)
+                given[name] = not value if negated else value
         except ValueError as cause:
-            ending = "" if str(cause).endswith("?") else "."
+            ending = "" if str(cause).endswith((".", "?")) else "."
             raise Mistake(f"{path}, line {line}: {key.value}: {cause}{ending}") from None
-    if len(sources) != 1:
-        raise Mistake(
-            f"{path} must name one source: `replay: FILE`, `tail: FILE` or `kafka: TOPIC`."
-        )
+    if len(sources := [given.pop(name) for name in _SOURCES if name in given]) != 1:
+        raise Mistake(f"{path} needs one source: `replay: FILE`, `tail: FILE` or `kafka: TOPIC`.")
     return sources[0], given
+
+
+def _name(key: str) -> tuple[str, bool]:
+    """The option that a key means, and whether it is a switch with `no` in front."""
+    name = key.strip().lower().lstrip("-").replace("-", "_")
+    negated = name.startswith("no_") and isinstance(getattr(Settings, name[3:], None), bool)
+    return name[3:] if negated else name, negated
+
+
+def _value(name: str, texts: list[str], config: Path) -> Any:
+    if name in _SOURCES:
+        if name != "replay" and len(texts) > 1:
+            raise ValueError("expected one name")
+        names = texts if name == "kafka" else [_beside(config, text) for text in texts]
+        return Input(name, tuple(names))  # type: ignore[arg-type]
+    if name == "json":
+        return values.switch(texts[0])
+    value = parse(name, texts)
+    return _beside(config, value) if _OPTIONS[name]["parse"] is values.path else value
 
 
 def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
@@ -72,11 +73,10 @@ def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
         raise Mistake(f"{path}, line {line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError):
         raise Mistake(f"{path} is not YAML in UTF-8, or is nested too deeply.") from None
-    if not isinstance(root, yaml.MappingNode) or not all(
-        isinstance(k, yaml.ScalarNode) for k, _ in root.value
-    ):
+    entries = root.value if isinstance(root, yaml.MappingNode) else []
+    if not (entries and all(isinstance(key, yaml.ScalarNode) for key, _ in entries)):
         raise Mistake(f"{path} must hold lines of `key: value`.")
-    return list(root.value)
+    return list(entries)
 
 
 def _texts(node: yaml.Node) -> list[str]:

@@ -65,17 +65,10 @@ def _show(command: str, result: dict[str, Any], as_json: bool, stdout_is_taken: 
         import json
 
         print(json.dumps(result, allow_nan=False), flush=True)
-        return
-    from rich.console import Console
+    else:
+        from online_lr.views import terminal
 
-    from online_lr.views import tables
-
-    stream = sys.stderr if stdout_is_taken else sys.stdout
-    with suppress(AttributeError):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    console = Console(file=stream, width=None if stream.isatty() else 160)
-    for part in getattr(tables, command, tables.models)(result):
-        console.print(part)
+        terminal.show(command, result, sys.stderr if stdout_is_taken else sys.stdout)
 
 
 def _fail(cause: object, status: int) -> int:

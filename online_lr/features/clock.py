@@ -5,9 +5,9 @@ import numpy as np
 from consumers.jit import kernel
 from online_lr.arrays import Array
 
-CLOCK = np.dtype(
-    [(name, "i8") for name in ("latest", "ticks", "leap_from", "leap", "leapt_at", "disputes")]
-)
+_LEAP = ("leap_from", "leap", "leapt_at")
+"""The longest recent step: from what time, how far, and at which tick."""
+CLOCK = np.dtype([(name, "i8") for name in ("latest", "ticks", *_LEAP, "disputes")])
 DISPUTES = 10
 """This many records in a row outvote fewer that came from the future."""
 
@@ -26,10 +26,7 @@ def find_late(clocks: Array, keys: Array, times: Array, late: Array) -> None:
                 continue
             late[i], clock.leap = False, 0
         elif clock.ticks and (time - clock.latest >= clock.leap or not is_recent):
-            clock.leap_from, clock.leap, clock.leapt_at = (
-                clock.latest,
-                time - clock.latest,
-                clock.ticks,
-            )
+            clock.leap_from, clock.leap = clock.latest, time - clock.latest
+            clock.leapt_at = clock.ticks
         clock.latest, clock.disputes = time, 0
         clock.ticks += 1

@@ -63,6 +63,5 @@ def _others(
 def _joined(settings: Settings, time: list[str]) -> Columns:
     if not settings.features:
         raise Mistake("With --join, name the symbols to regress on with --features.")
-    return Columns(
-        settings.target, list(settings.features), [settings.price], time, settings.join, True
-    )
+    features = list(settings.features)
+    return Columns(settings.target, features, [settings.price], time, settings.join, timed=True)

@@ -40,9 +40,7 @@ def parse(text: str, columns: Sequence[str] | None) -> Expression:
     if columns and (text in columns or fold(text) in map(fold, columns)):
         return text
     if len(text) > MAX_LENGTH:
-        raise Mistake(
-            f"{shorten(text, 40)!r} is longer than the limit of {MAX_LENGTH:,} characters."
-        )
+        raise Mistake(f"{shorten(text, 40)!r} is over the limit of {MAX_LENGTH} characters.")
     names: list[str] = []
 
     def stand_in(match: re.Match[str]) -> str:
@@ -111,9 +109,9 @@ def _call(function: str, x: Expression, rest: list[Expression]) -> Expression:
     if function in ("lag", "ema"):
         return Call(function, (x,), int(n))
     before = Call("lag", (x,), int(n))
-    return (
-        Call("-", (x, before)) if function == "diff" else Call("-", (Call("/", (x, before)), 1.0))
-    )
+    if function == "diff":
+        return Call("-", (x, before))
+    return Call("-", (Call("/", (x, before)), 1.0))
 
 
 def walk(*expressions: Expression, into_lags: bool = True) -> Iterator[Expression]:

@@ -59,11 +59,8 @@ class Horizon:
         self._x[taken] = x
 
         most = 2 * count + (waiting if self._timed else 0)
-        steps, rows, dropped = (
-            np.empty(most, STEP),
-            np.empty(most, np.intp),
-            np.empty(most, np.int32),
-        )
+        steps, rows = np.empty(most, STEP), np.empty(most, np.intp)
+        dropped = np.empty(most, np.int32)
         rule = self._ahead, self._timed, self._max_gap
         arrivals = keys, times, np.array(y), taken
         made, lost = _schedule(self._queues, self._slots, *rule, *arrivals, steps, rows, dropped)
@@ -76,11 +73,8 @@ class Horizon:
     def snapshot(self, keys: int) -> dict[str, Array]:
         used = np.flatnonzero(self._slots["key"] != NONE)
         saved = {name: self._slots[name][used] for name in ("key", "serial", "due")}
-        return saved | {
-            "ticket": used,
-            "x": self._x[used],
-            "seen": self._queues["seen"][:keys].copy(),
-        }
+        seen = self._queues["seen"][:keys].copy()
+        return saved | {"ticket": used, "x": self._x[used], "seen": seen}
 
     def restore(self, saved: Mapping[str, Array], keys: int) -> None:
         """Rebuild the lists from the saved records, so that no link can point astray."""

@@ -44,11 +44,8 @@ def _join(
         # A row goes out when its time is over, so before this message's price is taken in.
         end = (time // bar + 1) * bar if bar else time
         if row.due and (end > row.time or (quote.target and not bar)):
-            reasons[i], times[i], row.due = (
-                _sample(quotes, row.time, max_age, rows[i]),
-                row.time,
-                False,
-            )
+            reasons[i] = _sample(quotes, row.time, max_age, rows[i])
+            times[i], row.due = row.time, False
             row.tied = _latest(quotes) == row.time or end == row.time
         row.tied |= not quote.target and quote.time < time == row.time
         quote.price, quote.time, quote.seen = prices[i], time, True
@@ -57,11 +54,8 @@ def _join(
         # A tick's row need not wait, unless prices of the same time are likely still to come.
         is_whole = not row.tied or _earliest(quotes) >= row.time
         if row.due and not bar and is_whole and reasons[i] == Reason.JOINED.value:
-            reasons[i], times[i], row.due = (
-                _sample(quotes, row.time, max_age, rows[i]),
-                row.time,
-                False,
-            )
+            reasons[i] = _sample(quotes, row.time, max_age, rows[i])
+            times[i], row.due = row.time, False
 
 
 @inline

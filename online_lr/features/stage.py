@@ -15,7 +15,8 @@ from online_lr.flow import Columns, Examples, Reason, Records
 from online_lr.learners.state import STEP
 from online_lr.settings import Settings
 
-DEFAULT_MAX_AGE = 60 * 10**6
+MAX_AGE = 60 * 10**6
+"""Of a joined price, by default."""
 
 
 class _Rows:
@@ -62,9 +63,7 @@ class Features:
         self._needed = [names.index(n) for n in names_in(*features, into_lags=False)]
         self._of_target = [names.index(n) for n in names_in(target) if n in names]
         if settings.join:
-            max_age = (
-                settings.max_age.micros if settings.max_age else max(self._bar, DEFAULT_MAX_AGE)
-            )
+            max_age = settings.max_age.micros if settings.max_age else max(self._bar, MAX_AGE)
             self._join = Join([name in names_in(target) for name in names], max_age, self._bar)
             self._needed, self._of_target = [0], []
         if ahead := settings.horizon:
@@ -138,9 +137,9 @@ class Features:
         return Examples(steps, x, index, rows.reasons, rows.culprits, self.models, tickets, dropped)
 
     def _arrays(self) -> dict[str, Array]:
-        arrays: dict[str, Array] = (
-            {"clocks": self._clocks[: max(len(self._keys), 1)]} if self._timed else {}
-        )
+        arrays: dict[str, Array] = {}
+        if self._timed:
+            arrays["clocks"] = self._clocks[: max(len(self._keys), 1)]
         for number, window in enumerate(self._derived.windows.values()):
             arrays[f"window{number}_seen"] = window.seen[: self.models]
             arrays[f"window{number}_values"] = window.values[: self.models]

@@ -29,9 +29,7 @@ class Feed:
         self.source, self._reader = source, reader
         self.ended = False
         """Whether the source's last record has been yielded."""
-        self._queue: queue.Queue[Future[Records] | Records | BaseException | None] = queue.Queue(
-            BLOCKS_AHEAD
-        )
+        self._queue = queue.Queue[Future[Records] | Records | BaseException | None](BLOCKS_AHEAD)
         self._is_busy = False
         self._closing, self._wanted = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._read, name="feed", daemon=True)

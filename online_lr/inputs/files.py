@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 from zlib_ng import gzip_ng, zlib_ng
@@ -22,6 +22,7 @@ from online_lr.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_DAMAGE: Any = (EOFError, zlib_ng.error, gzip_ng.BadGzipFile, pl.exceptions.PolarsError)
 _GZIP, _ZSTD, _PARQUET = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PAR1"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -46,7 +47,7 @@ class Files:
             raise Mistake(f"{start.path}: {mistake}") from None
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise Mistake(f"Cannot read {start.path}: {error.strerror}.") from None
-        except (EOFError, zlib_ng.error, gzip_ng.BadGzipFile, pl.exceptions.PolarsError) as error:
+        except _DAMAGE as error:
             raise Mistake(f"{start.path} is damaged or cut short: {error}") from None
 
     def _blocks(

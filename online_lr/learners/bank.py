@@ -15,7 +15,7 @@ from online_lr.learners import estimates, state
 from online_lr.learners.state import LANES, Column, Estimates, Flag
 
 DEFAULT_LEARNING_RATE = 0.01
-_BY_KEY = ("models", "_columns", "members", "matrices")
+_BY_KEY = ("models", "padded_columns", "members", "matrices")
 _IN_TURN = np.zeros(0, np.int64)
 MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given all its records at once."""
@@ -61,16 +61,16 @@ class Bank:
         solves = is_sgd and width <= state.MAX_SOLVED
         matrices = 2 if solves else int(self.learner == "rls")
         self.models = zeros((0,), state.MODEL)
-        self._columns = zeros((0, len(Column), row))
+        self.padded_columns = zeros((0, len(Column), row))
         self.members = zeros((0, width + 1 if is_sgd else 0), state.MEMBERS)
         self.matrices = zeros((0, matrices, width, row))
         self.tickets = zeros((0,), state.TICKET)
-        self._scratch = zeros((state.STAGED + 4 + max(LANES, width * solves), row))
+        self._scratch = zeros((state.STAGED + state.WORK_ROWS + max(LANES, width * solves), row))
 
     @property
     def columns(self) -> dict[str, Floats]:
         """Each `Column` by its name in lower case, as a view with a row for each key."""
-        return _named(self._columns[: self.keys], self.width)
+        return _named(self.padded_columns[: self.keys], self.width)
 
     def reserve(self, keys: int, tickets: int = 0) -> None:
         """Make room for this many keys and tickets."""
@@ -91,7 +91,7 @@ class Bank:
             raise TypeError("steps must be a contiguous array of STEP")
         if x.dtype != np.float64 or x.shape != (len(steps), self.width):
             raise TypeError(f"x must be float64, of shape {(len(steps), self.width)}")
-        arrays = (self.models, self._columns, self.members, self.matrices, self.tickets)
+        arrays = (self.models, self.padded_columns, self.members, self.matrices, self.tickets)
         return partial(_loop(self.learner), self.options, *arrays, self._scratch, order, steps, x)
 
     def run(self, steps: Array, x: Floats) -> None:
@@ -109,16 +109,12 @@ class Bank:
         )
 
     def estimates(self) -> Estimates:
-        models, members, matrices = (
-            a[: self.keys] for a in (self.models, self.members, self.matrices)
-        )
-        return estimates.of(
-            self.learner, self.recipe.intercept, models, self.columns, members, matrices
-        )
+        arrays = (each[: self.keys] for each in (self.models, self.members, self.matrices))
+        return estimates.of(self.learner, self.recipe.intercept, self.columns, *arrays)
 
     def _saved(self, take: Callable[[Array], Array]) -> dict[str, Array]:
         arrays = {name: take(getattr(self, name)[: self.keys]) for name in _BY_KEY}
-        columns = _named(arrays.pop("_columns"), self.width)
+        columns = _named(arrays.pop("padded_columns"), self.width)
         return arrays | {f"columns.{name}": view for name, view in columns.items()}
 
     def snapshot(self) -> dict[str, Array]:
@@ -149,7 +145,7 @@ class Bank:
         wider.reserve(self.keys)
         wider.models[: self.keys] = self.models[: self.keys]
         places = np.r_[:d, width]
-        wider._columns[: self.keys, :, places] = self._columns[: self.keys, :, : d + 1]
+        wider.padded_columns[: self.keys, :, places] = self.padded_columns[: self.keys, :, : d + 1]
         if self.learner == "sgd":
             wider.members[: self.keys, places] = self.members[: self.keys]
         if wider.matrices.size:

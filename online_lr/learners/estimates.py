@@ -9,8 +9,8 @@ from online_lr.learners.state import Estimates
 def of(
     learner: str,
     intercept: bool,
-    models: Array,
     columns: dict[str, Floats],
+    models: Array,
     members: Array,
     matrices: Floats,
 ) -> Estimates:

@@ -7,16 +7,11 @@ from online_lr.arrays import Floats, zeros
 from online_lr.learners import rls
 from online_lr.learners.bank import Bank
 from online_lr.learners.estimates import triangle
-from online_lr.learners.state import MEAN, PIVOT, SPREAD, Column, padded
+from online_lr.learners.state import MEAN, PIVOT, SPREAD, padded
 
 _SUMS = ("learned", "scored", "calibrated", "squared", "absolute", "baseline_squared")
-_MEANS = (
-    "recent_squared",
-    "recent_absolute",
-    "recent_baseline_squared",
-    "variance",
-    "typical_error",
-)
+_RECENT = ("recent_squared", "recent_absolute", "recent_baseline_squared")
+_MEANS = (*_RECENT, "variance", "typical_error")
 
 
 def pool(banks: list[Bank]) -> Bank:
@@ -29,7 +24,7 @@ def pool(banks: list[Bank]) -> Bank:
     models = np.array([bank.models[0] for bank in banks])
     columns = {name: np.array([bank.columns[name][0] for bank in banks]) for name in whole.columns}
     model, weights = whole.models[0], models["weight"]
-    column = zeros((len(Column), padded(d + 1)))
+    column = whole.padded_columns[0]
     for name in _SUMS:
         model[name] = models[name].sum()
     for name in _MEANS:
@@ -43,17 +38,12 @@ def pool(banks: list[Bank]) -> Bank:
 
     # A share's RᵀDR is d weighted records, and the distance of its mean is one more.
     rows = zeros((len(banks) * (d + 1), padded(d + 1)))
-    rows[:, : d + 1] = np.concatenate(
-        [*(triangle(bank.matrices[:1, 0])[0] for bank in banks), apart]
-    )
+    triangles = [triangle(bank.matrices[:1, 0])[0] for bank in banks]
+    rows[:, : d + 1] = np.concatenate([*triangles, apart])
     row_weights, work = np.r_[columns["pivot"][:, :d].ravel(), weights], zeros((4, padded(d + 1)))
     _add(column, whole.matrices[0, 0], rows, row_weights, weights.sum(), work)
-    for each in Column:
-        whole.columns[each.name.lower()][0] = column[each, : d + 1]
-    whole.columns["last"][0], whole.columns["low"][0] = (
-        columns["last"][0],
-        columns["low"].min(axis=0),
-    )
+    whole.columns["last"][0] = columns["last"][0]
+    whole.columns["low"][0] = columns["low"].min(axis=0)
     whole.columns["high"][0] = columns["high"].max(axis=0)
     return whole
 

@@ -15,7 +15,18 @@ import numpy as np
 from consumers.jit import inline
 from online_lr.arrays import Array, Floats, Record
 from online_lr.learners.lanes import Lanes, fma, lane, larger, load, spread, store, total, where
-from online_lr.learners.state import CHANGES, LANES, LAST, LEVELS, MEAN, MOVES, TINY, Lesson, Turn
+from online_lr.learners.state import (
+    CHANGES,
+    LANES,
+    LAST,
+    LEVELS,
+    MEAN,
+    MOVES,
+    TINY,
+    WORK_ROWS,
+    Lesson,
+    Turn,
+)
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
 CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
@@ -29,8 +40,8 @@ FIRST_MOVES = 4
 BLEND_RATE = 0.125
 BLEND_CAUTION = 0.25
 
-# The rows of `work`. The rest holds each member's direction, and then a system to solve.
-LEVEL, CHANGE, SCALE_GAIN, DAMPING, REST = range(5)
+# The rows of `work`. Those after them hold the directions of a step, or a system to solve.
+LEVEL, CHANGE, SCALE_GAIN, DAMPING = range(WORK_ROWS)
 
 
 @inline
@@ -66,7 +77,7 @@ def learn(turn: Turn, lesson: Lesson) -> None:
         if model.until_solve <= 0 and model.weight * lesson.pace >= d + 2:
             model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
             for which, member in enumerate((LEVELS, CHANGES)):
-                _solve(turn.matrices[which], turn.members, member, turn.work[REST:])
+                _solve(turn.matrices[which], turn.members, member, turn.work[WORK_ROWS:])
     if lesson.telling:  # Apart from `_reweigh`, so that neither waits for the other's division.
         _share_out(model, lesson.pace)
 
@@ -98,7 +109,7 @@ def _note_moves(turn: Turn) -> None:
 def _step(turn: Turn, lesson: Lesson, young: float) -> None:
     """Move every member's centres, scales and slopes."""
     members, row, d = turn.members, turn.row, turn.width
-    gains, dampings, directions = turn.work[SCALE_GAIN], turn.work[DAMPING], turn.work[REST]
+    gains, dampings, directions = turn.work[SCALE_GAIN], turn.work[DAMPING], turn.work[WORK_ROWS]
     centre_gain = larger(load(CENTRE_GAINS), young) * turn.options.intercept
     slope_gain = larger(load(SLOPE_GAINS) * (1.0 / max(d, 1)), young) * lesson.pace
 

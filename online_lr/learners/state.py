@@ -16,6 +16,8 @@ PLACES = np.arange(float(LANES))
 """Each lane's number."""
 STAGED = 8
 """Records that the loop copies ahead."""
+WORK_ROWS = 4
+"""Scratch rows that any learner may use. sgd has more after them."""
 TINY = 1e-100
 MAX_FEATURES = 4096
 LEVELS, CHANGES = 0, 5

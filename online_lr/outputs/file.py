@@ -65,7 +65,7 @@ class FileSink:
 
     def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
         self.finish()
-        if self._is_file and len(rows) >= MANY_ROWS:
+        if len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
         else:
             self._write(rows)
@@ -81,13 +81,16 @@ class FileSink:
             for data in text.pieces:
                 self._length += len(data)
                 while data:
-                    self._wait_for_reader()
-                    data = data[os.write(self._descriptor, data) :]
+                    data = data[os.write(self._descriptor, data[: self._room()]) :]
 
-    def _wait_for_reader(self) -> None:
-        while not (self._is_file or select.select([], [self._descriptor], [], 2)[1]):
+    def _room(self) -> int | None:
+        """How much can be written without blocking where a stop would go unheard."""
+        if self._is_file:
+            return None
+        while not select.select([], [self._descriptor], [], 2)[1]:
             if self._stop.is_set():
                 raise Failure(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
+        return select.PIPE_BUF
 
     def finish(self) -> None:
         """Empty a stale file, and take the length as it is: the user may have truncated it."""

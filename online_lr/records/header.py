@@ -33,9 +33,8 @@ def sniff(
     head = {number: line for number, line in enumerate(lines[:_ROWS_TO_JUDGE]) if line.strip()}
     if max((max(map(line.count, ",;\t|")) for line in head.values()), default=0) > 2 * MAX_COLUMNS:
         raise _too_wide()
-    splits = {
-        each: {n: _split(line, each) for n, line in head.items()} for each in separator or ",;\t|"
-    }
+    candidates = separator or ",;\t|"
+    splits = {each: {n: _split(line, each) for n, line in head.items()} for each in candidates}
     separator = max(splits, key=lambda each: _merit(list(splits[each].values())))
     rows = {number: row for number, row in splits[separator].items() if any(row)}
     valued = [number for number, row in rows.items() if any(map(_is_value, row))]
@@ -65,11 +64,10 @@ def sniff(
         names = [cell or f"column {index + 1}" for index, cell in enumerate(cells)]
     if len(names) > MAX_COLUMNS:
         raise _too_wide()
+    if at is None:
+        return Dialect("table", names, separator, header, first if merits and not before else 0)
     # Further header rows, such as tickers or units, hold no value at all.
-    below = (
-        n for n, row in rows.items() if n > (-1 if at is None else at) and _is_record(row, header)
-    )
-    skip = next(below, None) if at is not None else first if merits and not before else 0
+    skip = next((n for n, row in rows.items() if n > at and _is_record(row, header)), None)
     if skip is None:
         raise NoRecords("There are no records under the header.")
     return Dialect("table", names, separator, header, skip)

@@ -6,23 +6,7 @@ import polars as pl
 from online_lr.arrays import LARGEST, Array, Floats
 from online_lr.flow import Reason
 
-MISSING = [
-    "",
-    ".",
-    "..",
-    "-",
-    "--",
-    "–",
-    "—",
-    "?",
-    "na",
-    "n/a",
-    "#n/a",
-    "n.a.",
-    "nd",
-    "null",
-    "none",
-]
+MISSING = ["", *". .. - -- – — ? na n/a #n/a n.a. nd null none".split()]  # noqa: SIM905
 EITHER = "?"
 """A decimal mark that is unknown, in a file where a point is no likelier than a comma."""
 _POWERS = {"K": "e3", "k": "e3", "M": "e6", "B": "e9"}
@@ -36,9 +20,8 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
     """
     text = cells.str.strip_chars()
     either, decimal = decimal == EITHER, None if decimal == EITHER else decimal
-    values = _plain(text.str.replace(r"\.", "?") if either else text, decimal or ".").to_numpy(
-        writable=True
-    )
+    certain = text.str.replace(r"\.", "?") if either else text
+    values = _plain(certain, decimal or ".").to_numpy(writable=True)
     reasons = np.zeros(len(values), np.uint8)
     unread = np.flatnonzero(np.isnan(values))
     reasons[unread] = Reason.MISSING_VALUE
@@ -48,9 +31,8 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
         read = _dressed(text, decimal or ".")
         reasons[odd] = Reason.NOT_A_NUMBER
         if decimal is None:
-            other = np.where(
-                text.str.contains("[,.]" if either else ",").to_numpy(), _dressed(text, ","), np.nan
-            )
+            has_mark = text.str.contains("[,.]" if either else ",").to_numpy()
+            other = np.where(has_mark, _dressed(text, ","), np.nan)
             both = ~np.isnan(read) & ~np.isnan(other)
             read = np.where(both, np.nan, np.fmax(read, other))
             reasons[odd[both]] = Reason.AMBIGUOUS_NUMBER

@@ -1,5 +1,6 @@
 """Looking into saved checkpoints, and going back to one: `inspect`, `diff` and `rollback`."""
 
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -48,9 +49,8 @@ def of_folder(path: Path, shown: Result, is_newest: bool, history: bool) -> Resu
         return {}
     store = folder.Folder(path)
     newer = [n for n in store.numbers() if is_newest and str(store.file(n)) > shown["checkpoint"]]
-    found: Result = {
-        "damaged": [n for n in newer if _entry(store, n, None).get("integrity") == "damaged"]
-    }
+    damaged = [n for n in newer if _entry(store, n, None).get("integrity") == "damaged"]
+    found: Result = {"damaged": damaged}
     if history:
         ranked = sorted(shown["models"], key=lambda model: -model["learned"])
         busiest = ranked[0]["key"] if ranked else None
@@ -65,9 +65,7 @@ def _entry(store: folder.Folder, number: int, key: str | None) -> Result:
         shown = describe(number, snapshot)
     except Mistake:
         return {"number": number, "integrity": "damaged"} if store.file(number).exists() else {}
-    entry = {
-        name: shown[name] for name in ("integrity", "origin", "saved_at", "records", "learned")
-    }
+    entry = {n: shown[n] for n in ("integrity", "origin", "saved_at", "records", "learned")}
     return {"number": number, **entry, "models": [m for m in shown["models"] if m["key"] == key]}
 
 
@@ -75,19 +73,14 @@ def diff(one: tuple[Path, Snapshot], other: tuple[Path, Snapshot]) -> Result:
     """The second checkpoint's result, with the first's and what changed between them."""
     a, b = describe(*one), describe(*other)
     before, after = ({model["key"]: model for model in each["models"]} for each in (a, b))
-    skipped = {
-        why: b["skipped"].get(why, 0) - a["skipped"].get(why, 0)
-        for why in a["skipped"] | b["skipped"]
-    }
+    skipped = Counter[str](b["skipped"])
+    skipped.subtract(a["skipped"])
+    settings = {name: [old, b["settings"].get(name)] for name, old in a["settings"].items()}
     changes = {
         "records": b["records"] - a["records"],
         "learned": b["learned"] - a["learned"],
         "skipped": {why: count for why, count in skipped.items() if count},
-        "settings": {
-            n: [v, b["settings"].get(n)]
-            for n, v in a["settings"].items()
-            if v != b["settings"].get(n)
-        },
+        "settings": {name: pair for name, pair in settings.items() if pair[0] != pair[1]},
         "added_keys": [key for key in after if key not in before],
         "removed_keys": [key for key in before if key not in after],
         "models": [_model_changes(before[key], after[key]) for key in after if key in before],
@@ -117,24 +110,16 @@ def rollback(path: Path, number: int, skip: bool) -> Result:
         origin = f"rollback to {number}" if snapshot.state.origin != "refit" else "refit"
         snapshot = snapshot.with_state(origin=origin, saved_at=datetime.now(UTC))
         store.pin(newest[0])
-        written = store.write(snapshot.checkpoint())
-        return describe(store.file(written), snapshot) | {
-            "rolled_back_to": number,
-            "undo": newest[0],
-            "skip": skip,
-        }
+        file = store.file(store.write(snapshot.checkpoint()))
+    return describe(file, snapshot) | {"rolled_back_to": number, "undo": newest[0], "skip": skip}
 
 
 def _at_present(past: Snapshot, present: Snapshot) -> Snapshot:
     """The past's models at the present's place in the feed, with its lags and its outputs."""
     then, now = past.state, present.state
     alike = all(then.settings[name] == now.settings[name] for name in MODEL_OPTIONS)
-    if not (
-        alike
-        and then.columns
-        and then.columns == now.columns
-        and now.keys[: len(then.keys)] == then.keys
-    ):
+    has_keys = now.keys[: len(then.keys)] == then.keys
+    if not (alike and has_keys and then.columns and then.columns == now.columns):
         raise Mistake("--skip needs an earlier checkpoint of the same model as the newest.")
     if (forgotten := now.counts.learned - then.counts.learned) < 0:
         raise Mistake("--skip cannot go forward. To undo a rollback, leave it out.")

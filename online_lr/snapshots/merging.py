@@ -21,9 +21,7 @@ log = logging.getLogger(__name__)
 def check_splittable(settings: Settings) -> None:
     """Refuse settings whose result would depend on how records are spread over partitions."""
     parts = walk(*(parse(text, None) for text in (*settings.features, settings.target)))
-    ordered = (
-        settings.half_life or settings.horizon or any(isinstance(p, Call) and p.n for p in parts)
-    )
+    has_window = any(isinstance(part, Call) and part.n for part in parts)
     if settings.join:
         cause = "--join needs every symbol in one process, and a group splits them by partition."
     elif settings.key:
@@ -33,7 +31,7 @@ def check_splittable(settings: Settings) -> None:
             f"One {settings.learner} model depends on the order of all records, "
             "so it cannot be split. Give --key, or --learner rls."
         )
-    elif ordered:
+    elif settings.half_life or settings.horizon or has_window:
         cause = (
             "A half-life, a horizon or a lag depends on the order of all records, "
             "and partitions have none in common. Give --key."
@@ -56,9 +54,7 @@ def merge(partitions: Mapping[int, Snapshot]) -> Snapshot:
         sum(state.counts.learned for state in states),
         dict(sum((Counter(state.counts.skipped) for state in states), Counter[str]())),
     )
-    offsets = {
-        p: offset for state in states for p, offset in (state.position or {})["offsets"].items()
-    }
+    offsets = dict(item for state in states for item in (state.position or {})["offsets"].items())
     first = next(iter(begun.values())).state if begun else states[0]
     state = msgspec.structs.replace(
         first,
@@ -95,10 +91,6 @@ def _side_by_side(snapshots: list[Snapshot]) -> dict[str, Array]:
         shifts = {"waiting_key": keys, "waiting_ticket": tickets, "ticket_numbers": tickets}
         for name, array in arrays.items():
             parts.setdefault(name, []).append(array + shifts[name] if name in shifts else array)
-        used = (
-            arrays[name].max(initial=-1)
-            for name in ("waiting_ticket", "ticket_numbers")
-            if name in arrays
-        )
+        used = [arrays[n].max(initial=-1) for n in shifts if "ticket" in n and n in arrays]
         keys, tickets = keys + len(snapshot.state.keys), tickets + int(max(used)) + 1
     return {name: np.concatenate(arrays) for name, arrays in parts.items()}

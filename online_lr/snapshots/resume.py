@@ -26,32 +26,33 @@ def reconcile(settings: Settings, saved: Snapshot, way_out: str) -> tuple[Settin
     inherited = {n: getattr(old, n) for n in unsaid if getattr(settings, n) == getattr(default, n)}
     settings = replace(settings, **inherited)
 
-    from_refit = saved.state.origin == "refit"
-    compared = MODEL_OPTIONS + (() if settings.new_source or from_refit else FORM_OPTIONS)
-    changed = [name for name in compared if getattr(settings, name) != getattr(old, name)]
-    if columns:  # Spelling out what was found by default changes nothing.
-        found = {"features": columns.features, "time": columns.time}
-        changed = [n for n in changed if n not in found or list(getattr(settings, n)) != found[n]]
-    if from_refit:
-        changed = [name for name in changed if name not in _FREE_AFTER_REFIT]
-    if not changed:
-        if from_refit and columns:
-            if settings.timed and not columns.time:
-                raise Mistake(
-                    "A duration needs each record's time, and the refit had no such column."
-                )
-            timed = msgspec.structs.replace(columns, timed=settings.timed)
-            dialects = saved.state.dialects if timed == columns else {}
-            saved = saved.with_state(columns=timed, dialects=dialects)
-        return settings, saved
-    if not saved.state.counts.learned:  # There is no model to lose.
+    if changed := _changes(settings, saved):
+        if saved.state.counts.learned:
+            raise Mistake(f"The saved model has other settings: {'; '.join(changed)}. {way_out}")
         position = None if saved.state.counts.records else saved.state.position
-        return settings, Snapshot.blank(settings).with_state(position=position)
-    differences = "; ".join(
-        f"{describe(name, getattr(old, name))} then, {describe(name, getattr(settings, name))} now"
-        for name in changed
-    )
-    raise Mistake(f"The saved model has other settings: {differences}. {way_out}")
+        return settings, Snapshot.blank(settings).with_state(position=position)  # Nothing is lost.
+    if saved.state.origin == "refit" and columns and columns.timed != settings.timed:
+        if not columns.time:
+            raise Mistake("A duration needs each record's time, and the refit had no such column.")
+        timed = msgspec.structs.replace(columns, timed=settings.timed)
+        saved = saved.with_state(columns=timed, dialects={})
+    return settings, saved
+
+
+def _changes(settings: Settings, saved: Snapshot) -> list[str]:
+    """The differences that would make it another model."""
+    if saved.state.origin == "refit":
+        compared = tuple(name for name in MODEL_OPTIONS if name not in _FREE_AFTER_REFIT)
+    else:
+        compared = MODEL_OPTIONS + (() if settings.new_source else FORM_OPTIONS)
+    old, columns, changes = saved.settings, saved.state.columns, []
+    # Spelling out what was found by default changes nothing.
+    found = {"features": tuple(columns.features), "time": tuple(columns.time)} if columns else {}
+    for name in compared:
+        then, now = getattr(old, name), getattr(settings, name)
+        if now not in (then, found.get(name, then)):
+            changes.append(f"{describe(name, then)} then, {describe(name, now)} now")
+    return changes
 
 
 def bank(settings: Settings, saved: Snapshot, columns: Columns) -> Bank:

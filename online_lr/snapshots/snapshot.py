@@ -75,9 +75,7 @@ class Snapshot:
     def bank(self) -> Bank:
         settings, columns = self.settings, self.state.columns
         if columns is None:
-            raise Mistake(
-                "This checkpoint was written before the first record. It has no model yet."
-            )
+            raise Mistake("This checkpoint is from before the first record. It has no model yet.")
         bank = Bank(recipe(settings, columns), len(columns.features))
         with fitting():
             bank.restore(self.arrays, len(self.state.keys) if settings.key else 1)
@@ -109,13 +107,9 @@ def saved_settings(settings: Settings) -> dict[str, Any]:
 
 def recipe(settings: Settings, columns: Columns) -> Recipe:
     if settings.learning_rate and settings.learner != "lms":
-        raise Mistake(
-            f"{settings.learner} sets its own step. A learning rate is for the learner lms."
-        )
+        raise Mistake(f"{settings.learner} sets its own step. A learning rate is for lms.")
     if settings.half_life and settings.learner == "lms":
-        raise Mistake(
-            "lms forgets by its learning rate. A half-life is for the learners sgd and rls."
-        )
+        raise Mistake("lms forgets by its learning rate. A half-life is for sgd and rls.")
     features, target = parse_columns(columns, joined=bool(settings.join))
     parts = walk(*features, target)
     lags = {part.n for part in parts if isinstance(part, Call) and part.function == "lag"}

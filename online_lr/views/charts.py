@@ -68,10 +68,13 @@ def _svg(figure: Figure, legend: Any = None) -> str:
     if legend:
         figure.legend(*legend.get_legend_handles_labels(), loc="outside upper right", ncols=6)
     text = io.StringIO()
-    figure.savefig(
-        text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(text, format="svg", metadata=no_metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _of(contender: str) -> dict[str, str]:
+    return {"color": COLOURS[contender], "label": contender}
 
 
 def _log_scale(axes: Any) -> None:
@@ -98,25 +101,11 @@ def errors(trace: Trace, drifts: list[int]) -> str:
     figure, (axes,) = _figure(2.9)
     middles, by_contender = trace.rolling_errors()
     for name, rmse in by_contender.items():
-        width, layer = (1.7, 3) if name == ONLINE else (1.1, 2)
-        axes.plot(
-            middles,
-            np.where(rmse > 0, rmse, np.nan),
-            color=COLOURS[name],
-            label=name,
-            linewidth=width,
-            zorder=layer,
-        )
+        weight = {"linewidth": 1.7, "zorder": 3} if name == ONLINE else {"linewidth": 1.1}
+        axes.plot(middles, np.where(rmse > 0, rmse, np.nan), **_of(name), **weight)
     if drifts:
-        axes.plot(
-            drifts,
-            [0.02] * len(drifts),
-            "^",
-            color=DRIFT,
-            markersize=5,
-            label="drift (ADWIN)",
-            transform=axes.get_xaxis_transform(),
-        )
+        marks = {"color": DRIFT, "markersize": 5, "transform": axes.get_xaxis_transform()}
+        axes.plot(drifts, [0.02] * len(drifts), "^", label="drift (ADWIN)", **marks)
     _log_scale(axes)
     axes.set(xlabel="record", ylabel="RMSE")
     return _svg(figure, axes)
@@ -124,23 +113,16 @@ def errors(trace: Trace, drifts: list[int]) -> str:
 
 def thetas(trace: Trace, names: list[str], hindsight: Floats) -> str:
     terms = ["intercept", *names][:MOST_TERMS]
-    columns = (
-        len(terms) if len(terms) <= 3 else 4 if len(terms) in (4, 7, 8) or len(terms) > 9 else 3
-    )
+    columns = min(len(terms), 3 if len(terms) in (5, 6, 9) else 4)
     rows = -(-len(terms) // columns)
     figure, axes = _figure(0.3 + 1.8 * rows, rows, columns)
-    online, walk, looks = (
-        np.array(trace.online),
-        np.array(trace.walk_forward),
-        np.array(trace.looks),
-    )
+    courses = {ONLINE: np.array(trace.online), WALK_FORWARD: np.array(trace.walk_forward)}
+    looks = np.array(trace.looks)
     settled = looks >= 0.03 * looks[-1]  # The first swings would set the scale.
     for index, (term, each) in enumerate(zip(terms, axes, strict=False)):
-        each.plot(looks[settled], online[settled, index], color=COLOURS[ONLINE], label=ONLINE)
-        each.plot(
-            looks[settled], walk[settled, index], color=COLOURS[WALK_FORWARD], label=WALK_FORWARD
-        )
-        each.axhline(hindsight[index], color=COLOURS[HINDSIGHT], linestyle="--", label=HINDSIGHT)
+        for name, course in courses.items():
+            each.plot(looks[settled], course[settled, index], **_of(name))
+        each.axhline(hindsight[index], linestyle="--", **_of(HINDSIGHT))
         each.set_title(shorten(safe(term), 28))
     for each in axes[len(terms) :]:
         each.set_visible(False)

@@ -57,9 +57,7 @@ class _Collector(Collector):
                 if model[name] is not None:
                     family.add_metric([model["key"] or ""], model[name])
             yield family
-        slopes = GaugeMetricFamily(
-            "online_lr_coefficient", "A slope of θ", labels=["key", "feature"]
-        )
+        slopes = GaugeMetricFamily("online_lr_coefficient", "A slope", labels=["key", "feature"])
         for model in status["models"]:
             for feature, slope in list(model["coefficients"].items())[:MOST_TERMS]:
                 if slope is not None:

@@ -85,10 +85,8 @@ def _log_line(status: Result) -> str:
     elif status["models"]:
         model = status["models"][0]
         errors = (words.number(model[name], 4) for name in ("recent_rmse", "recent_baseline_rmse"))
-        facts += [
-            'recent RMSE {}, "no change" {}'.format(*errors),
-            words.equation(status["target"], model, 4),
-        ]
+        facts.append('recent RMSE {}, "no change" {}'.format(*errors))
+        facts.append(words.equation(status["target"], model, 4))
     return " | ".join(facts)
 
 
@@ -96,12 +94,11 @@ def _dashboard(status: Result) -> "RenderableType":
     from rich.console import Group
     from rich.panel import Panel
 
-    from online_lr.views import tables
+    from online_lr.views.layout import line
+    from online_lr.views.results import models
 
-    parts = [*tables.models(status, recent=True), tables.line(" · ".join(_health(status)), "cyan")]
-    return Panel(
-        Group(*parts), title=tables.line(status["source"]), title_align="left", expand=False
-    )
+    parts = [*models(status, recent=True), line(" · ".join(_health(status)), "cyan")]
+    return Panel(Group(*parts), title=line(status["source"]), title_align="left", expand=False)
 
 
 def _progress(status: Result) -> "RenderableType":
@@ -112,9 +109,6 @@ def _progress(status: Result) -> "RenderableType":
     done = status["progress"]
     row = Table.grid(padding=(0, 1))
     text = f"{status['records']:,} records, {status['rate']:,.0f}/s"
-    row.add_row(
-        ProgressBar(None if done is None else 1, done or 0, width=30),
-        Text("" if done is None else f"{done:4.0%}"),
-        Text(text),
-    )
+    bar = ProgressBar(None if done is None else 1, done or 0, width=30)
+    row.add_row(bar, Text("" if done is None else f"{done:4.0%}"), Text(text))
     return row

@@ -2,8 +2,8 @@
 
 from importlib.resources import files
 
-import jinja2
 import numpy as np
+from jinja2 import StrictUndefined, Template
 from markupsafe import Markup
 
 from online_lr.batch import descent
@@ -29,23 +29,19 @@ def render(source: str, result: Result, contest: Contest, keys: list[str]) -> st
                 "thetas": charts.thetas(trace, list(model["coefficients"]), hindsight),
             }
             # matplotlib has escaped the text within its SVG.
-            sections.append(
-                {"model": model, "drifts": drifts} | {n: Markup(svg) for n, svg in drawn.items()}
-            )
+            marked = {name: Markup(svg) for name, svg in drawn.items()}
+            sections.append({"model": model, "drifts": drifts} | marked)
         cost = Markup(charts.cost(path.curve()))
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    page = files(__package__).joinpath("report.html").read_text("utf-8")
+    template: Template = Template(
+        page, autoescape=True, trim_blocks=True, undefined=StrictUndefined
     )
-    template = environment.from_string(
-        files(__package__).joinpath("report.html").read_text("utf-8")
-    )
+    busiest = sorted(result["models"], key=lambda model: -model["learned"])[:MOST_KEYS]
     return template.render(
         source=source,
         result=result,
         sections=sections,
-        keyed=sorted(result["models"], key=lambda model: -model["learned"])[:MOST_KEYS]
-        if keys
-        else [],
+        keyed=busiest if keys else [],
         cost=cost,
         path=path,
         warm_up=contest.warm_up,

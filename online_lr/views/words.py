@@ -35,9 +35,8 @@ def equation(target: str, model: Result, most: int = 8) -> str:
     slopes = list(model["coefficients"].items())
     for name, slope in slopes[:most]:
         term = f"({name})" if re.search(r" [-+] ", name) else name
-        text += (
-            f" {'−' if (slope or 0) < 0 else '+'} {number(abs(slope or 0), 5)}·{shorten(term, 40)}"
-        )
+        sign = "−" if (slope or 0) < 0 else "+"
+        text += f" {sign} {number(abs(slope or 0), 5)}·{shorten(term, 40)}"
     return text + (" + …" if slopes[most:] else "")
 
 
@@ -71,9 +70,8 @@ def position(saved: Result | None) -> str:
 def sparkline(values: Sequence[float | None]) -> str:
     known = [value for value in values if value is not None]
     low, span = min(known, default=0), max(known, default=0) - min(known, default=0)
-    return "".join(
-        " " if v is None else _BARS[round(7 * (v - low) / span) if span else 3] for v in values
-    )
+    heights = (None if v is None else round(7 * (v - low) / span) if span else 3 for v in values)
+    return "".join(" " if height is None else _BARS[height] for height in heights)
 
 
 def verdict(test: Result) -> str:

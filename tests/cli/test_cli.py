@@ -131,7 +131,7 @@ def test_a_terminal_gets_a_live_view(spawn, command, expected):
         ("replay feed.csv --target y --horizon 0", "above 0"),
         ("replay feed.csv --target y --horizon 1.5", "whole number"),
         ("replay feed.csv --target y --learner adam", "sgd, lms, rls"),
-        ("replay feed.csv --target y --learning-rate 0.1", "learner lms"),
+        ("replay feed.csv --target y --learning-rate 0.1", "is for lms"),
         ("replay feed.csv --target y --bar 1m", "needs --join"),
         ("replay feed.csv --target y --output - --json", "share standard output"),
         ("replay feed.csv --target y --state feed.csv", "as a state folder"),
@@ -163,7 +163,8 @@ def test_help_and_inspect_load_no_compiler(cli):
 def test_compiled_code_is_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
     code = """if True:
         import numpy as np
-        from online_lr.features.derived import Lag, _lag
+        from online_lr.features.windows import _lag
+        from online_lr.features.windows import Lag
         window = Lag(1)
         window.reserve(1)
         print(window(np.arange(3.0), np.zeros(3, np.int32))[2], len(_lag.stats.cache_hits))
