@@ -29,16 +29,18 @@ from online_lr.learners.state import (
 )
 
 # The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
-CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.1, 0.3, 1.0, 1.0, 1.0])
-SLOPE_GAINS = np.array([0.0, 0.01, 0.1, 0.5, 0.02, 0.0, 0.03, 0.3])
+CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.15, 0.3, 1.0, 1.0, 1.0])
+SLOPE_GAINS = np.array([0.0, 0.01, 0.15, 0.4, 0.015, 0.0, 0.02, 0.5])
 CHANGES_DECAY = 0.998
 WIDE = 64
 SCALE_MOVES = 500.0
 """About how many of a column's moves its scale remembers."""
-FIRST_MOVES = 4
+FIRST_MOVES = 5
 """A scale from fewer moves may be tiny by chance, and a step on it would give an absurd slope."""
-BLEND_RATE = 0.125
-BLEND_CAUTION = 0.25
+BLEND_GAIN = 0.02
+BLEND_CLIP = 100.0
+BLEND_RATE = 0.2
+BLEND_DARING = 0.35
 
 # The rows of `work`. Those after them hold the directions of a step, or a system to solve.
 LEVEL, CHANGE, SCALE_GAIN, DAMPING = range(WORK_ROWS)
@@ -75,7 +77,7 @@ def learn(turn: Turn, lesson: Lesson) -> None:
         _accumulate(turn, young, lesson.decay)
         model.until_solve -= 1
         if model.until_solve <= 0 and model.weight * lesson.pace >= d + 2:
-            model.until_solve = min(1 + int(model.weight) // 4, max(64, 24 * d))
+            model.until_solve = min(1 + int(model.weight) // 8, max(64, 24 * d))
             for which, member in enumerate((LEVELS, CHANGES)):
                 _solve(turn.matrices[which], turn.members, member, turn.work[WORK_ROWS:])
     if lesson.telling:  # Apart from `_reweigh`, so that neither waits for the other's division.
@@ -111,17 +113,18 @@ def _step(turn: Turn, lesson: Lesson, young: float) -> None:
     members, row, d = turn.members, turn.row, turn.width
     gains, dampings, directions = turn.work[SCALE_GAIN], turn.work[DAMPING], turn.work[WORK_ROWS]
     centre_gain = larger(load(CENTRE_GAINS), young) * turn.options.intercept
-    slope_gain = larger(load(SLOPE_GAINS) * (1.0 / max(d, 1)), young) * lesson.pace
+    floors = load(SLOPE_GAINS) * (lesson.pace / math.sqrt(max(d, 1)))
+    slope_gain = larger(floors, young) * lesson.pace
 
     length = spread(0.0)
     for j in range(d):
         centre, scale = load(members[j].centre), load(members[j].scale)
         offset = row[j] - centre
-        scale = fma(gains[j], offset * offset - scale, scale)
+        # By the scale from before, a move beyond all others takes the blame for the whole error.
         direction = offset / (scale + dampings[j])
         length = fma(offset, direction, length)
         store(members[j].centre, 0, fma(centre_gain, offset, centre))
-        store(members[j].scale, 0, scale)
+        store(members[j].scale, 0, fma(gains[j], offset * offset - scale, scale))
         store(directions, j * LANES, direction)
     centre = load(members[d].centre)
     store(members[d].centre, 0, fma(centre_gain, row[d] - centre, centre))
@@ -135,11 +138,14 @@ def _step(turn: Turn, lesson: Lesson, young: float) -> None:
 @inline
 def _reweigh(model: Record, lesson: Lesson) -> None:
     """Move trust to the members that pulled the blend towards the target."""
-    error, pulls = lesson.issued_error, lesson.pulls
-    gain = max(0.01 * lesson.pace, 1.0 / max(model.weight - 1.0, 1.0))
-    model.blend_variance += gain * (error * error - model.blend_variance)
-    merit = lesson.pace * BLEND_RATE * pulls * fma(-BLEND_CAUTION, pulls, error)
-    unit = model.blend_variance + TINY
+    error, unit = lesson.issued_error, model.blend_variance
+    # One huge error must not make all later ones look like nothing.
+    square = min(error * error, BLEND_CLIP * unit) if unit > TINY else error * error
+    unit += max(BLEND_GAIN * lesson.pace, 4.0 / (model.weight + 3.0)) * (square - unit)
+    model.blend_variance = unit = max(unit, TINY)
+    # At a caution of ½ a member is judged by its own error alone. Less lets errors cancel out.
+    caution, pulls = 0.5 - BLEND_DARING * lesson.pace, lesson.pulls
+    merit = lesson.pace * BLEND_RATE * pulls * fma(-caution, pulls, error)
     factor = larger(unit + merit, unit) / larger(unit - merit, unit)
     store(model.trust, 0, load(model.trust) * larger(factor, TINY))
 

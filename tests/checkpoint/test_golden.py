@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -17,17 +18,12 @@ result of carrying on through the second half."""
 
 
 def assert_same(result, expected):
-    assert [result[name] for name in ("records", "learned", "skipped", "waiting")] == [
-        expected[name] for name in ("records", "learned", "skipped", "waiting")
-    ]
+    counts = itemgetter("records", "learned", "skipped", "waiting")
+    assert counts(result) == counts(expected)
     for model, known in zip(result["models"], expected["models"], strict=True):
-        assert (model["key"], list(model["coefficients"])) == (
-            known["key"],
-            list(known["coefficients"]),
-        )
-        assert [*theta(model), model["rmse"]] == pytest.approx(
-            [*theta(known), known["rmse"]], rel=1e-9
-        )
+        assert (model["key"], *model["coefficients"]) == (known["key"], *known["coefficients"])
+        assert theta(model) == pytest.approx(theta(known), rel=1e-9)
+        assert model["rmse"] == pytest.approx(known["rmse"], rel=1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -191,6 +191,15 @@ def test_sgd_learns_many_features(width, common):
     assert rmse((y - learned(x, y)[1])[-5000:]) < 1.05
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_sgd_is_not_thrown_by_a_feature_that_barely_moves_at_first(seed):
+    """As solar output does, in a feed that starts at night."""
+    random, hours = np.random.default_rng(seed), np.arange(600)
+    sun = np.maximum(-20_000 * np.sin(np.pi * (hours + 1) / 12), 0) + random.random(600)
+    y = 80 + np.cumsum(random.normal(0, 5, 600))
+    assert rmse((y - learned(sun, y)[1])[48:]) < 1.08 * rmse(np.diff(y)[47:])
+
+
 def test_sgd_without_an_intercept_goes_through_the_origin():
     x, _ = pair(3000)
     y = 0.05 * x[:, 0] + np.random.default_rng(1).normal(size=3000)
