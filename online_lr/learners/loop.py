@@ -1,6 +1,6 @@
 """The one kernel: predict each record, then learn it.
 
-It is compiled once for each `learner`, a module with the functions `predict` and `learn`.
+It is compiled once for each `learner`, a module with `predict`, `diverges` and `learn`.
 """
 
 import math
