@@ -13,14 +13,19 @@ SUITES = {
     "api": api.calls,
     "replay": files.replay,
     "offline": files.offline,
+    "quick": files.quick,
     "forms": files.forms,
+    "features": files.features,
     "keys": files.keys,
     "kafka": live.backlog,
     "latency": live.latency,
     "group": live.group,
     "soak": live.soak,
-    "matrix": matrix.widths,
+    "small": matrix.small,
+    "large": matrix.large,
+    "largest": matrix.largest,
 }
+HEADER = ("What", "online-lr", "Beside", "Ratio", "Target")
 
 parser = argparse.ArgumentParser()
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
@@ -30,7 +35,8 @@ if unknown := set(chosen) - set(SUITES):
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 for name in chosen:
-    print(f"\n### {name}\n\n| What | online-lr | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    header = matrix.HEADER if name in ("small", "large") else HEADER
+    print(f"\n### {name}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     with tempfile.TemporaryDirectory() as folder:
         for row in SUITES[name](Path(folder)):
             print("| " + " | ".join(row) + " |", flush=True)

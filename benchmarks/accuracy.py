@@ -1,8 +1,10 @@
 """The untuned default against the best of 28 peer settings, picked in hindsight for each stream."""
 
-import numpy as np
+from statistics import geometric_mean
+
 import polars as pl
 
+from benchmarks.measure import alone
 from online_lr import OnlineRegressor
 from tests.support import DATA, index, rmse
 
@@ -13,27 +15,16 @@ def prices(folder):
         if not task["key"]:
             table = pl.read_csv(DATA / "prices" / name, infer_schema_length=None)
             x, y = table[task["features"]], table[task["target"]].to_numpy()
-            mine, bare = (
-                rmse((y - OnlineRegressor(guard=on).learn_many(x, y))[100:]) for on in (True, False)
-            )
-            ratios.append(mine / task["best_peer_rmse"])
-            costs.append(mine / bare)
+            ratios.append((mine := error(x, y)) / task["best_peer_rmse"])
+            costs.append(mine / error(x, y, guard=False))
             best = f"{task['best_peer']}: {task['best_peer_rmse']:.4g}"
-            yield (
-                f"RMSE, {name.removesuffix('.csv')}",
-                f"{mine:.4g}",
-                best,
-                f"{ratios[-1]:.3f}",
-                "≤ 1.08",
-            )
+            yield name.removesuffix(".csv"), f"{mine:.4g}", best, f"{ratios[-1]:.3f}", "≤ 1.08"
     if not ratios:
-        yield "No reference data at $ONLINE_LR_DATA", "", "", "", ""
+        yield alone("No reference data at $ONLINE_LR_DATA", "")
         return
-    yield "Geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.3f}", "≤ 1.00"
-    yield (
-        "The guard's cost in RMSE, geometric mean",
-        "",
-        "no guard",
-        f"{np.exp(np.log(costs).mean()):.3f}",
-        "< 1.02",
-    )
+    yield "Geometric mean", "", "", f"{geometric_mean(ratios):.3f}", "≤ 1.00"
+    yield "The guard's cost, the same way", "", "no guard", f"{geometric_mean(costs):.3f}", "< 1.02"
+
+
+def error(x, y, **options):
+    return rmse((y - OnlineRegressor(**options).learn_many(x, y))[100:])

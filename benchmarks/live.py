@@ -11,10 +11,21 @@ from pathlib import Path
 
 import confluent_kafka
 import numpy as np
-import polars as pl
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.measure import OURS, PEERS, REPEATS, once, ours, peer, per_second, table, versus
+from benchmarks.data import LARGE, saved, table, with_symbols
+from benchmarks.measure import (
+    OURS,
+    PEERS,
+    REPEATS,
+    alone,
+    once,
+    ours,
+    peer,
+    per_second,
+    rates,
+    versus,
+)
 from tests.support import saved_records, until
 from tools.broker import Broker
 
@@ -39,47 +50,49 @@ def fill(broker, topic, frame, batch, partitions=1):
 
 
 def drain(broker, topic, folder, *words):
-    return ours(
-        "kafka",
-        topic,
-        "--brokers",
-        broker.address,
-        "--target",
-        "y",
-        "--stop-at-end",
-        "--state",
-        folder / "state",
-        "--fresh",
-        *words,
-    )
+    options = ["--target", "y", "--stop-at-end", "--state", folder / "state", "--fresh"]
+    return ours("kafka", topic, "--brokers", broker.address, *options, *words)
 
 
 def backlog(folder):
+    fast, plain = "confluent-kafka + orjson + river", "kafka-python + json + river"
     cases = [
-        (1000, 3_000_000, "confluent", "≥ 8x"),
-        (100, 3_000_000, "confluent", "≥ 8x"),
-        (1, 500_000, "kafka_python", "≥ 2x"),
+        (1, 500_000, "kafka_python", plain, "≥ 2x"),
+        (100, 3_000_000, "confluent", fast, "≥ 8x"),
+        (1000, 3_000_000, "confluent", fast, "≥ 8x"),
     ]
-    names = {
-        "confluent": "confluent-kafka + orjson + river",
-        "kafka_python": "kafka-python + json + river",
-    }
     with Broker(folder) as broker:
-        for batch, count, rival, target in cases:
+        for batch, count, rival, name, target in cases:
             fill(broker, topic := f"batches-of-{batch}", table(count), batch)
             mine, theirs = drain(broker, topic, folder), peer(rival, broker.address, topic, count)
             what = f"A backlog of {count:,} in batches of {batch:,}"
-            yield versus(
-                what, mine.seconds / count, names[rival], theirs.seconds / count, target, per_second
-            )
+            yield rates(what, mine.seconds / count, name, theirs.seconds / count, target)
+        create(broker, "out")
+        mine = drain(broker, topic, folder, "--output-topic", "out")
+        theirs = peer(rival, broker.address, topic, count, to="out")
+        yield rates(
+            "The same with `--output-topic`", mine.seconds / count, name, theirs.seconds / count
+        )
+        path = saved(table(count), folder / "feed.csv")
+        mine = ours("publish", path, "out", "--brokers", broker.address)
+        theirs = peer("confluent_publish", broker.address, "out", path)
+        yield rates(
+            "`publish`", mine.seconds / count, "polars + confluent-kafka", theirs.seconds / count
+        )
+
+    path, state = saved(table(LARGE), folder / "feed.csv"), folder / "tailed"
+    start = time.perf_counter()
+    with running(
+        [*OURS, "tail", path, "--target", "y", "--state", state, "--checkpoint-every", LARGE]
+    ):
+        until(lambda: saved_records(state) == LARGE)
+        mine = time.perf_counter() - start
+    yield versus("`tail`, 10 M records behind", mine, "polars-online", peer("polars_online", path))
 
 
 @contextmanager
-def running(command, **options):
-    process = subprocess.Popen(
-        list(map(str, command)),
-        **{"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL} | options,
-    )
+def running(command, stderr=subprocess.DEVNULL):
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=stderr)
     try:
         yield process
     finally:
@@ -93,20 +106,16 @@ def cpu_seconds(process):
 
 
 def megabytes(process):
-    return (
-        int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
-        * os.sysconf("SC_PAGE_SIZE")
-        / 2**20
-    )
+    pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def delays(command, send, header_lines):
     """Milliseconds from sending a record to reading its line of output, and then the idle CPU."""
     lines, sent, seen = table(12_000).write_ndjson().splitlines(), [], []
     with running(command) as process:
-        threading.Thread(
-            target=lambda: seen.extend(time.perf_counter() for _ in process.stdout), daemon=True
-        ).start()
+        arrivals = (time.perf_counter() for _ in process.stdout)
+        threading.Thread(target=seen.extend, args=[arrivals], daemon=True).start()
         time.sleep(3)
         start = time.perf_counter()
         for number, line in enumerate(lines):
@@ -136,74 +145,42 @@ def latency(folder):
     def learner(*words):
         return [*OURS, *words, "--target", "y", "--output", "-", "--state", folder / words[0]]
 
-    bare = [sys.executable, PEERS]
-    results = {
-        "tail": (
-            of_file("a", learner("tail", folder / "a"), 1),
-            of_file("b", [*bare, "bare_tail", folder / "b"], 0),
-        )
-    }
+    def rows(name, mine, bare):
+        for at, (what, most) in enumerate({"median": 2, "99th percentile": 10}.items()):
+            figures = f"{mine[at]:.1f} ms", f"a bare reader: {bare[at]:.1f} ms"
+            added = f"{mine[at] - bare[at]:+.1f} ms", f"≤ +{most} ms"
+            yield f"`{name}` at 1,000 a second, {what}", *figures, *added
+        yield alone(f"`{name}`, idle", f"{mine[2]:.1%} of a core", "< 2%")
+
+    reader = [sys.executable, PEERS]
+    mine = of_file("a", learner("tail", folder / "a"), 1)
+    yield from rows("tail", mine, of_file("b", [*reader, "bare_tail", folder / "b"], 0))
     with Broker(folder) as broker:
-        of_topic("warm-up", [*bare, "bare_kafka", broker.address, "warm-up"], 0)
-        results["kafka"] = (
-            of_topic("a", learner("kafka", "a", "--brokers", broker.address), 1),
-            of_topic("b", [*bare, "bare_kafka", broker.address, "b"], 0),
-        )
-    for name, (mine, theirs) in results.items():
-        for at, (what, target) in enumerate(
-            {"median": "≤ +2 ms", "99th percentile": "≤ +10 ms"}.items()
-        ):
-            figures = (
-                f"{mine[at]:.1f} ms",
-                f"a bare reader: {theirs[at]:.1f} ms",
-                f"{mine[at] - theirs[at]:+.1f} ms",
-            )
-            yield f"`{name}` at 1,000 a second, {what}", *figures, target
-        yield f"`{name}`, idle", f"{mine[2]:.1%} of a core", "", "", "< 2%"
+        reader += ["bare_kafka", broker.address]
+        of_topic("warm-up", [*reader, "warm-up"], 0)
+        mine = of_topic("a", learner("kafka", "a", "--brokers", broker.address), 1)
+        yield from rows("kafka", mine, of_topic("b", [*reader, "b"], 0))
 
 
 def group(folder):
-    count, frame = 8_000_000, table(8_000_000)
-    symbols = pl.Series(np.random.default_rng(0).integers(60, size=count)).cast(pl.String)
+    count = 8_000_000
     with Broker(folder) as broker:
-        fill(broker, "ticks", frame.with_columns(symbol="S" + symbols), 1000, partitions=6)
+        fill(broker, "ticks", with_symbols(table(count), 60), 1000, partitions=6)
+        cluster = ["--brokers", broker.address]
 
         def worker(name, *words):
-            options = ["--brokers", broker.address, "--target", "y", "--key", "symbol", "--json"]
-            return [*OURS, "kafka", "ticks", *options, "--group", name, *words]
+            task = ["--target", "y", "--key", "symbol", "--json"]
+            return [*OURS, "kafka", "ticks", *cluster, *task, "--group", name, *words]
 
         lone = drain(broker, "ticks", folder, "--key", "symbol")
-        one = min(
-            (once(worker(f"one{n}", "--stop-at-end")) for n in range(REPEATS)),
-            key=lambda run: run.seconds,
-        )
-        yield versus(
-            "One worker, 6 partitions, 8 M records",
-            one.seconds / count,
-            "a lone run",
-            lone.seconds / count,
-            "≥ 0.8x",
-            per_second,
-        )
+        runs = [once(worker(f"one{n}", "--stop-at-end")) for n in range(REPEATS)]
+        one, what = min(runs, key=lambda run: run.seconds), "One worker, 6 partitions, 8 M records"
+        yield rates(what, one.seconds / count, "a lone run", lone.seconds / count, "≥ 0.8x")
+        loud = once(worker("loud", "--stop-at-end", "--output-topic", "predictions"))
+        yield alone("The same with `--output-topic`", per_second(loud.seconds / count))
 
-        fill(
-            broker,
-            "few",
-            frame[:300_000].with_columns(symbol="S" + symbols[:300_000]),
-            1000,
-            partitions=6,
-        )
-        words = ["few" if word == "ticks" else word for word in worker("loud", "--stop-at-end")]
-        loud = once([*words, "--output-topic", "predictions"])
-        figures = (
-            f"{per_second(loud.seconds / 300_000)}, {1e6 * loud.cpu / 300_000:.0f} µs of CPU each"
-        )
-        yield "One worker with `--output-topic`, 300,000 records", figures, "", "", ""
-
-        def learned(name):
-            return json.loads(
-                once([*OURS, "inspect", "--group", name, "--brokers", broker.address, "--json"]).out
-            )["records"]
+        def started():
+            return (folder / "log").read_text().count("Learning partition")
 
         with (
             open(folder / "log", "w") as log,
@@ -212,56 +189,30 @@ def group(folder):
         ):
             time.sleep(one.seconds + 7)
             both = cpu_seconds(first) + cpu_seconds(second)
-            assert learned("two") == count
-            started = (folder / "log").read_text().count("Learning partition")
+            assert json.loads(ours("inspect", "--group", "two", *cluster).out)["records"] == count
+            before, killed = started(), time.perf_counter()
             first.kill()
-            killed = time.perf_counter()
-            while (folder / "log").read_text().count("Learning partition") < started + 6:
-                time.sleep(0.02)
+            until(lambda: started() >= before + 6)
             takeover = time.perf_counter() - killed
-        each = [f"{1e6 * seconds / count:.2f} µs" for seconds in (both, one.cpu)]
-        yield (
-            "CPU for a record, two workers",
-            each[0],
-            f"one: {each[1]}",
-            f"{both / one.cpu:.2f}x",
-            "flat",
-        )
-        yield (
-            "From a worker's death to learning again",
-            f"{takeover:.1f} s",
-            "the session timeout: 10 s",
-            f"{takeover - 10:+.1f} s",
-            "≤ +3 s",
-        )
+    two, single = (f"{1e6 * seconds / count:.2f} µs" for seconds in (both, one.cpu))
+    yield "CPU for a record, two workers", two, f"one: {single}", f"{both / one.cpu:.2f}x", "flat"
+    figures = f"{takeover:.1f} s", "the session timeout: 10 s", f"{takeover - 10:+.1f} s"
+    yield "From a worker's death to learning again", *figures, "≤ +3 s"
 
 
 def soak(folder):
     """Tail 50 M records through rotating files, with a checkpoint every 20,000."""
-    text, feed, state, marks = (
-        table(1_000_000).write_csv(),
-        folder / "feed.csv",
-        folder / "state",
-        {},
-    )
-    with running(
-        [*OURS, "tail", feed, "--target", "y", "--state", state, "--checkpoint-every", 20_000]
-    ) as process:
-        for millions in range(1, 51):
+    text, feed, state = table(1_000_000).write_csv(), folder / "feed.csv", folder / "state"
+    memory, disk, options = [], [], ["--state", state, "--checkpoint-every", 20_000]
+    with running([*OURS, "tail", feed, "--target", "y", *options]) as process:
+        for _ in range(50):
             if feed.exists():
                 feed.rename(folder / "feed.csv.1")
             feed.write_text(text)
-            until(lambda millions=millions: saved_records(state) == millions * 10**6)
-            marks[millions] = (
-                megabytes(process),
-                sum(f.stat().st_size for f in state.glob("*.olr")) / 1000,
-            )
-    for at, (what, unit) in enumerate({"Memory": "MB", "The state folder": "kB"}.items()):
-        early, late = (max(marks[n][at] for n in range(end - 4, end + 1)) for end in (5, 50))
-        yield (
-            f"{what} by 50 M records",
-            f"{late:.0f} {unit}",
-            f"by 5 M: {early:.0f} {unit}",
-            f"{late / early:.2f}x",
-            "flat",
-        )
+            until(lambda: saved_records(state) == (len(memory) + 1) * 10**6)
+            memory.append(megabytes(process))
+            disk.append(sum(file.stat().st_size for file in state.glob("*.olr")) / 1000)
+    for what, sizes, unit in [("Memory", memory, "MB"), ("The state folder", disk, "kB")]:
+        early, late = max(sizes[:5]), max(sizes[-5:])
+        figures = f"{late:.0f} {unit}", f"by 5 M: {early:.0f} {unit}", f"{late / early:.2f}x"
+        yield f"{what} by 50 M records", *figures, "flat"

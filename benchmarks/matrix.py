@@ -1,68 +1,57 @@
-"""Other widths and sizes. A wide table has fewer records, so that each has at most 110 M values."""
+"""Every width and size. Each peer is named in the row, and each cell is its time over ours."""
 
-import numpy as np
+from collections import defaultdict
 
-from benchmarks import api, peers
-from benchmarks.measure import ours, peer, per_second, table, versus
-from online_lr import OnlineRegressor
+from benchmarks import api
+from benchmarks.data import LARGE, saved, table
+from benchmarks.measure import alone, ours, peer, versus
+
+WIDTHS = (2, 10, 100, 1000)
+HEADER = ("What, and beside whom", *(f"{width:,} features" for width in WIDTHS))
+VALUES = 100_000_000
+"""The most in one file or array, so a wide table has fewer records."""
 
 
-def widths(folder):
-    for width, count in [(2, 10_000_000), (100, 1_000_000), (1000, 100_000)]:
-        frame, of = table(count, width, seed=width), f"{width:,} features"
-        frame.write_csv(path := folder / "feed.csv")
-        what = f"{of}, {count:,} records"
-        yield versus(
-            f"`replay`, {what}",
-            ours("replay", path, "--target", "y"),
-            "polars-online sgd",
-            peer("polars_online", path),
-            "≥ 2x",
-        )
-        yield versus(
-            f"`refit`, {what}",
-            ours("refit", path, "--target", "y"),
-            "pandas + scikit-learn",
-            peer("pandas_sklearn", path),
-            "≥ 2x",
-        )
-        frame[:100].write_csv(path)
-        yield versus(
-            f"`replay`, {of}, 100 records",
-            ours("replay", path, "--target", "y"),
-            "a river script",
-            peer("river", path),
-            "≥ 1x",
-        )
+def cells(frame, folder):
+    path = saved(frame, folder / "feed.csv")
+    for learner in ("sgd", "rls"):
+        if learner == "rls" and frame.width > 1000:  # Its cost grows with the square of the width.
+            saved(frame[:10_000], path)
+        mine = ours("replay", path, "--target", "y", "--learner", learner)
+        theirs = peer("polars_online", path, learner=learner)
+        yield f"`replay`, {learner}", mine, f"polars-online {learner}", theirs
+        if learner == "sgd":
+            if len(frame) == 100:
+                yield "`replay`, sgd", mine, "a river script", peer("river", path)
+            ridge = ["--ridge", 1] if len(frame) < frame.width else []  # Or too few records.
+            mine, theirs = (
+                ours("refit", path, "--target", "y", *ridge),
+                peer("pandas_sklearn", path),
+            )
+            yield "`refit`", mine, "pandas + scikit-learn", theirs
+    yield from api.learners(frame[: max(len(frame) // 5, 100)], folder)
 
-        frame = frame[: count // 5]
-        x, y = np.ascontiguousarray(frame.drop("y")), frame["y"].to_numpy()
-        few, some = frame[: 200_000 // max(width, 10)], len(frame) // (10 if width == 1000 else 1)
-        rows = [
-            (
-                f"`learn_many`, sgd, {of}",
-                api.in_bulk(x, y),
-                "polars-online sgd",
-                api.polars_online(frame, "sgd", folder),
-            ),
-            (
-                f"`learn_many`, rls, {of}",
-                api.in_bulk(x[:some], y[:some], "rls"),
-                "polars-online rls",
-                api.polars_online(frame[:some], "rls", folder),
-            ),
-            (
-                f"`learn_many`, lms, {of}",
-                api.in_bulk(x, y, "lms"),
-                "scikit-learn `partial_fit`",
-                api.partial_fit(x, y),
-            ),
-            (
-                f"One record at a time, {of}",
-                api.one_by_one(OnlineRegressor, few),
-                "river's loop",
-                api.one_by_one(peers.pipeline, few),
-            ),
-        ]
-        for row in rows:
-            yield versus(*row, "≥ 2x", show=per_second)
+
+def widths(folder, count):
+    ratios = defaultdict(list)
+    for width in WIDTHS:
+        for row in cells(table(min(count, VALUES // width), width, seed=width + 1), folder):
+            ratios[f"{row[0]}; {row[2]}"].append(versus(*row)[3])
+    return ((what, *row) for what, row in ratios.items())
+
+
+def small(folder):
+    return widths(folder, 100)
+
+
+def large(folder):
+    return widths(folder, LARGE)
+
+
+def largest(folder):
+    """Ten million wide records, as one file that is named many times."""
+    for width in WIDTHS[2:]:
+        paths = [saved(table(VALUES // width, width), folder / "feed.csv")] * (width // 10)
+        mine, theirs = ours("replay", *paths, "--target", "y"), peer("polars_online", *paths)
+        yield versus(f"`replay`, 10 M records of {width:,} features", mine, "polars-online", theirs)
+        yield alone("Its peak memory", f"{mine.megabytes:.0f} MB", "flat")

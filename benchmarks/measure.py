@@ -1,4 +1,4 @@
-"""Data to time on, and clocks."""
+"""Clocks, and the rows that they fill."""
 
 import os
 import subprocess
@@ -7,21 +7,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-
 OURS = [sys.executable, "-m", "online_lr"]
 PEERS = Path(__file__).with_name("peers.py")
 POLARS_ONLINE = os.environ.get("POLARS_ONLINE_PYTHON")
 REPEATS = 3
-
-
-def table(count, width=10, seed=0):
-    """Noisy prices near 100 with four decimals, and a target that is linear in them."""
-    random = np.random.default_rng(seed)
-    x = (100 + 5 * random.standard_normal((count, width))).round(4)
-    y = x @ np.random.default_rng(width).normal(size=width) + random.standard_normal(count)
-    return pl.DataFrame(x, [f"x{j}" for j in range(width)]).with_columns(y=y.round(4))
 
 
 @dataclass
@@ -32,7 +21,7 @@ class Run:
     out: str
 
 
-def once(command):
+def once(command, piped=None):
     """Through a small launcher, since a child's peak memory starts at its parent's."""
     launcher = (
         "import os, subprocess, sys, time; start = time.perf_counter();"
@@ -40,31 +29,34 @@ def once(command):
         "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024);"
         "sys.exit(status != 0)"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", launcher, *map(str, command)], capture_output=True, text=True
-    )
+    pipe = ["sh", "-c", 'cat "$0" | "$@"', piped] if piped else []
+    words = [sys.executable, "-c", launcher, *map(str, [*pipe, *command])]
+    done = subprocess.run(words, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     *out, figures = done.stdout.splitlines()
     return Run(*map(float, figures.split()), "\n".join(out))
 
 
-def best(command):
+def best(command, piped=None, output=None):
     """The fastest of a few whole processes. A slow one is run once."""
-    runs = [once(command)]
-    while len(runs) < REPEATS and runs[0].seconds < 20:
-        runs.append(once(command))
+    runs = []
+    while len(runs) < (1 if runs and runs[0].seconds > 20 else REPEATS):
+        runs.append(once(command, piped))
+        if output:  # Or the next run would be timed for emptying it.
+            output.unlink()
     return min(runs, key=lambda run: run.seconds)
 
 
-def ours(*words):
-    return best([*OURS, *words, "--json"])
+def ours(*words, output=None, piped=None):
+    return best([*OURS, *words, "--json", *(["--output", output] if output else [])], piped, output)
 
 
-def peer(name, *words):
+def peer(name, *words, piped=None, **options):
     """None for polars-online where it is not set up."""
     python = POLARS_ONLINE if name.startswith("polars_online") else sys.executable
-    return best([python, PEERS, name, *words]) if python else None
+    command = [python, PEERS, name, *words, *(f"--{n}={value}" for n, value in options.items())]
+    return best(command, piped, options.get("output")) if python else None
 
 
 def fastest(call):
@@ -77,7 +69,7 @@ def fastest(call):
     return min(times[1:])
 
 
-def versus(what, mine, name, theirs, target="", show=lambda seconds: f"{seconds:.2f} s"):
+def versus(what, mine, name, theirs, target="≥ 2x", show="{:.2f} s".format):
     """A row whose ratio is their time over ours."""
     mine, theirs = (getattr(each, "seconds", each) for each in (mine, theirs))
     if theirs is None:
@@ -88,13 +80,17 @@ def versus(what, mine, name, theirs, target="", show=lambda seconds: f"{seconds:
 def cost(what, mine, name, reference, target=""):
     """A row whose ratio is our time over the reference's."""
     mine, reference = (getattr(each, "seconds", each) for each in (mine, reference))
-    return (
-        what,
-        f"{mine:.2f} s",
-        f"{name}: {reference:.2f} s",
-        f"{mine / reference:.2f}x the time",
-        target,
-    )
+    ratio = f"{mine / reference:.2f}x the time"
+    return what, f"{mine:.2f} s", f"{name}: {reference:.2f} s", ratio, target
+
+
+def alone(what, figure, target=""):
+    return what, figure, "", "", target
+
+
+def rates(*row):
+    """`versus`, of seconds for a record."""
+    return versus(*row, show=per_second)
 
 
 def per_second(seconds):

@@ -1,4 +1,4 @@
-"""What users write today. `python peers.py NAME ARGUMENT...` runs one of them."""
+"""What users write today. `python peers.py NAME ARGUMENT... --OPTION=VALUE...` runs one."""
 
 import sys
 import time
@@ -12,8 +12,9 @@ def pipeline():
 
 def learn(model, record):
     y = record.pop("y")
-    model.predict_one(record)
+    prediction = model.predict_one(record)
     model.learn_one(record, y)
+    return {"y": y, "prediction": prediction}
 
 
 def river(path):
@@ -23,9 +24,8 @@ def river(path):
     models = defaultdict(pipeline)
     with open(path) as file:
         for row in csv.DictReader(file):
-            learn(
-                models[row.pop("symbol", None)], {name: float(text) for name, text in row.items()}
-            )
+            model = models[row.pop("symbol", None)]
+            learn(model, {name: float(text) for name, text in row.items()})
 
 
 def vowpal_wabbit(path):
@@ -43,65 +43,110 @@ def pandas_sklearn(path):
     LinearRegression().fit(table, y)
 
 
-def scan(path):
+def polars_numpy(path):
+    """The normal equations in plain floats, with the whole file in memory."""
+    import numpy as np
     import polars as pl
 
-    return {"csv": pl.scan_csv, "jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}[
-        path.rpartition(".")[2]
-    ](path)
+    table = pl.read_csv(path).to_numpy(writable=True)
+    table -= table.mean(axis=0)
+    products = table.T @ table
+    np.linalg.solve(products[:-1, :-1], products[:-1, -1])
+
+
+def scan(*paths):
+    import polars as pl
+
+    if paths == ("-",):
+        return pl.scan_csv(sys.stdin.buffer.read())
+    if (kind := paths[0].rpartition(".")[2]) == "xlsx":
+        return pl.read_excel(paths[0]).lazy()
+    return {"jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet}.get(kind, pl.scan_csv)(list(paths))
 
 
 def polars_parse(path):
     scan(path).collect()
 
 
-def spec(learner, names):
+def spec(learner, names, **options):
     import polars_online
 
-    features = [name for name in names if name != "y"]
-    return getattr(polars_online.spec, learner)(
-        "model", targets=["y"], features=features, half_life=float("inf")
-    )
+    features = [name for name in names if name.startswith("x")]
+    make = getattr(polars_online.spec, learner)
+    return make("model", targets=["y"], features=features, half_life=float("inf"), **options)
 
 
-def polars_online(path, learner="sgd", output=None):
+def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None, state=None):
     import polars as pl
     import polars_online  # noqa: F401
 
-    frame = scan(path)
-    fitted = frame.online.fit_predict([spec(learner, frame.collect_schema().names())])
-    rows = fitted.select("y", prediction=pl.col("model").struct[0])
+    frame, options = scan(*paths), {"group": "symbol"} if task else {}
+    if task == "horizon":
+        frame = frame.with_columns(pl.col("y").shift(-5).over("symbol"))
+        options["embargo"] = 5
+    elif task == "derived":
+        frame = frame.select(
+            "symbol",
+            pl.col("y", "x0").pct_change().over("symbol"),
+            pl.col("x1").ewm_mean(span=10, adjust=False).over("symbol"),
+            pl.col("x2").shift(3).over("symbol"),
+        )
+    options |= {"conformal": 0.9, "emit_zscore": True} if intervals else {}
+    if task == "predict":
+        fitted = frame.online.predict(state)
+    else:
+        specs = [spec(learner, frame.collect_schema().names(), **options)]
+        fitted = frame.online.fit_predict(specs, save_state=state)
+    fields = ["pred_y", *(["lo_y", "hi_y", "zscore_y"] if intervals else [])]
+    rows = fitted.select("y", pl.col("model").struct.field(*fields))
     if output:
         (rows.sink_csv if output.endswith("csv") else rows.sink_ndjson)(output)
     else:
-        rows.select((pl.col("y") - pl.col("prediction")).pow(2).mean()).collect(engine="streaming")
+        rows.select((pl.col("y") - pl.col("pred_y")).pow(2).mean()).collect(engine="streaming")
 
 
-def polars_online_in_memory(path, learner):
+def polars_online_in_memory(path, learner, call="fit_predict"):
     """Print the seconds for a frame that is already read."""
     import polars_online
 
     frame, times = scan(path).collect(), []
-    for _ in range(2):
-        bank, start = polars_online.ModelBank([spec(learner, frame.columns)]), time.perf_counter()
-        bank.fit_predict(frame)
+    for _ in range(2 if len(frame) > 1000 else 50):
+        start, bank = time.perf_counter(), polars_online.ModelBank([spec(learner, frame.columns)])
+        if call == "predict":
+            bank.fit_predict(frame[:1000])
+            start = time.perf_counter()
+        getattr(bank, call)(frame)
         times.append(time.perf_counter() - start)
     print(min(times))
 
 
-def confluent(address, topic, count):
+def confluent(address, topic, count, to=None):
     import confluent_kafka
     import orjson
 
-    consumer = confluent_kafka.Consumer(
-        {"bootstrap.servers": address, "group.id": "peer", "enable.auto.commit": False}
-    )
+    cluster = {"bootstrap.servers": address}
+    consumer = confluent_kafka.Consumer(cluster | {"group.id": "peer", "enable.auto.commit": False})
     consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
-    model, left = pipeline(), int(count)
+    model, left, producer = pipeline(), int(count), to and confluent_kafka.Producer(cluster)
     while left:
         for message in consumer.consume(min(left, 10_000), 1):
-            learn(model, orjson.loads(message.value()))
-            left -= 1
+            row, left = learn(model, orjson.loads(message.value())), left - 1
+            if to:
+                producer.produce(to, orjson.dumps(row), b"")
+        if to:
+            producer.poll(0)
+    if to:
+        producer.flush()
+
+
+def confluent_publish(address, topic, path):
+    import confluent_kafka
+
+    producer = confluent_kafka.Producer({"bootstrap.servers": address})
+    for part in scan(path).collect().iter_slices(50_000):
+        for line in part.write_ndjson().splitlines():
+            producer.produce(topic, line)
+        producer.flush()
 
 
 def kafka_values(address, topic):
@@ -141,4 +186,5 @@ def bare_tail(path):
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    named = dict(word[2:].split("=", 1) for word in sys.argv[2:] if word.startswith("--"))
+    globals()[sys.argv[1]](*(word for word in sys.argv[2:] if not word.startswith("--")), **named)

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 REMEMBERED = 30
 """Retired files."""
+_BROKEN = b'"The rest of a line that was too long, or was read unfinished\n'
+"""Stands in for that text. With its open quote, it is a broken line in any format."""
 
 
 @dataclass
@@ -212,7 +214,7 @@ class Tail(Source):
         size = data.find(b"\n") + 1 if is_rest else size
         block = FileBlock(cursor, data[:size], self._marks(file))
         if is_rest:
-            block.data = b'"The rest of a line that was too long, or was read unfinished\n'
+            block.data = _BROKEN
         file.cursor = block.end
         return block
 

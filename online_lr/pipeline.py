@@ -138,7 +138,9 @@ class Pipeline:
     def snapshot(self) -> Snapshot:
         """A copy of all the state, at the position after the last record that was learned."""
         before, last = self._saved.state, self._last
-        written = {role: sink.written() for role, sink in self._sinks.items()}
+        # An old file in a new output's place stays whole until a record has come.
+        ours = [role for role in self._sinks if last is not None or role in before.outputs]
+        written = {role: self._sinks[role].written() for role in ours}
         state = State(
             saved_settings(self.settings),
             self.columns,

@@ -42,11 +42,15 @@ def _model(columns: Columns, estimates: Estimates, index: int) -> Result:
         "coefficients": dict(zip(columns.features, slopes, strict=True)),
     }
     model |= {name: known(values[index].item()) for name, values in estimates.figures.items()}
-    if estimates.errors is not None:
-        *of_slopes, of_intercept = map(known, estimates.errors[index].tolist())
+    if estimates.standard_errors is not None:
+        *of_slopes, of_intercept = map(known, estimates.standard_errors[index].tolist())
         model["standard_errors"] = dict(zip(columns.features, of_slopes, strict=True))
         model["intercept_standard_error"] = of_intercept
     return model
+
+
+def busiest(models: list[Result], most: int) -> list[Result]:
+    return sorted(models, key=lambda model: -model["learned"])[:most]
 
 
 def known(value: float) -> float | None:

@@ -1,15 +1,12 @@
-"""Put a run together: lock the state, resume, open the source and the outputs."""
+"""Put a run together: its source, its outputs, its checkpoints and the pipeline between them."""
 
 import logging
 import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from online_lr.checkpoint.folder import Folder
 from online_lr.errors import Mistake
 from online_lr.features import columns
 from online_lr.flow import Columns
@@ -21,13 +18,10 @@ from online_lr.pipeline import Learner, Pipeline
 from online_lr.records.reader import Chooser, Reader
 from online_lr.result import Result
 from online_lr.settings import Settings
-from online_lr.snapshots import resume
 from online_lr.snapshots.saver import Saver
 from online_lr.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
-
-_WAY_OUT = "Use those, or start a new model with --fresh or in another --state."
 
 
 class Session(ExitStack):
@@ -44,32 +38,6 @@ class Session(ExitStack):
         self.source, self.settings, self.stop = source, settings, stop or threading.Event()
         self.watch: Callable[[], None] = lambda: None
         """Called between blocks, when the pipeline is at rest."""
-
-    def learn(self) -> Result:
-        """Learn online, from the state folder if there is one."""
-        settings, folder, found = self.settings, None, None
-        if self.source.kind != "replay" and not settings.state:
-            settings = replace(settings, state=f"online-lr-state/{Path(self.source.names[0]).name}")
-            log.info("Keeping checkpoints in %s.", settings.state)
-        if settings.state:
-            folder = self.enter_context(Folder(settings.state).locked())
-            found = None if settings.fresh else folder.newest()
-            if settings.fresh and folder.numbers():
-                folder.pin(folder.numbers()[-1])
-        saved = Snapshot.blank(settings)
-        if found:
-            settings, saved = resume.reconcile(settings, Snapshot.of(found[1]), _WAY_OUT)
-            records = f"{saved.state.counts.records:,}"
-            log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
-        self.settings = settings
-        save = (lambda snapshot: folder.write(snapshot.checkpoint())) if folder else None
-        is_new = self.open(saved, partial(resume.bank, settings, saved), save=save)
-        # A replay into an empty folder can simply be started again.
-        if is_new and folder and (self.feed.source.live or folder.numbers()):
-            self.save()
-        del saved, found  # A checkpoint's bytes are as large as the models.
-        self.run()
-        return self.result()
 
     def open(
         self,

@@ -2,32 +2,26 @@
 
 import re
 import shutil
-from dataclasses import fields
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
 from online_lr.cli.commands import DEMO_FILE
 from online_lr.flow import Reason
-from online_lr.settings import Settings
-from online_lr.settings.options import spell
+from online_lr.settings.options import OPTIONS, spell
 from tests.support import ROOT, theta
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FEATURES = ROOT / "docs" / "features.md"
 ADDRESS = "127.0.0.1:9092"
 
 
 @pytest.fixture
 def samples(cli):
-    """The files that the examples name. ETH's returns are 1.5 times BTC's."""
+    """The files that the examples name."""
     shutil.copy(DEMO_FILE, "rates.csv")
-    random = np.random.default_rng(0)
-    level, is_eth = np.cumsum(random.normal(0, 1e-4, 20_000)), random.random(20_000) < 0.5
-    columns = {"time": 1_700_000_000 + np.arange(20_000), "symbol": np.where(is_eth, "ETH", "BTC")}
-    price = np.where(is_eth, 3000 * np.exp(1.5 * level), 60_000 * np.exp(level))
-    pl.DataFrame(columns | {"price": price}).write_csv("ticks.csv")
+    exec(re.findall(r"```python\n(.*?)```", FEATURES.read_text("utf-8"), re.DOTALL)[0], {})
 
 
 def run_examples(page, cli, request):
@@ -52,7 +46,7 @@ def test_the_examples_run(page, cli, samples, request):
 
 
 def test_the_recipes_do_what_they_say(cli, samples, request):
-    hedge, forecast, compared, _, joined = run_examples(ROOT / "docs/features.md", cli, request)
+    hedge, forecast, compared, _, joined = run_examples(FEATURES, cli, request)
     assert 0.3 < hedge["models"][0]["coefficients"]["SEK"] < 1.5
     assert pl.read_csv("spread.csv")["z"][500:].std() == pytest.approx(1, abs=0.3)
     assert [model["key"] for model in forecast["models"]] == ["BTC", "ETH"]
@@ -63,7 +57,7 @@ def test_the_recipes_do_what_they_say(cli, samples, request):
 
 def test_every_option_and_reason_is_documented():
     options = (ROOT / "docs/commands.md").read_text("utf-8")
-    for option in fields(Settings):
+    for option in OPTIONS.values():
         assert f"`{spell(('no_' if option.default is True else '') + option.name)}" in options
     reasons = (ROOT / "docs/input.md").read_text("utf-8")
     for reason in set(Reason) - {Reason.NONE, Reason.NOT_A_RECORD}:

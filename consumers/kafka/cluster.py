@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.protocol.consumer import IsolationLevel
 
 from consumers.source import SourceError, Unreachable, WrongSource
@@ -28,6 +28,11 @@ class _Complaints(logging.Handler):
 # Its DEBUG lines hold SASL passwords, so the level is set here and not inherited.
 logging.getLogger("kafka").setLevel(logging.WARNING)
 logging.getLogger("kafka").addHandler(_Complaints())
+
+
+def commits(topic: str, offsets: Mapping[str, int]) -> dict[Any, Any]:
+    """A position's offsets, as a consumer group takes them."""
+    return {TopicPartition(topic, int(p)): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()}
 
 
 @dataclass(frozen=True)

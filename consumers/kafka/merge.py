@@ -95,13 +95,13 @@ class Merge:
                     break
                 moved[str(partition)] = pieces.popleft().fetched.offset
         before = self.position
-        self.begin(moved)
+        self.move_to(moved)
         if self.position == before:
             return None
         # With no messages, it moves the position past the markers of transactions.
         return MessageBlock(*_interleave(taken), before, self.position)
 
-    def begin(self, offsets: Mapping[str, int]) -> None:
+    def move_to(self, offsets: Mapping[str, int]) -> None:
         self.position = self.position | {"offsets": self.position["offsets"] | offsets}
 
 

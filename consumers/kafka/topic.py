@@ -135,7 +135,7 @@ class Topic(Source):
             log.info("%s has new partitions: %s.", self._topic, ", ".join(map(str, sorted(new))))
             beginnings = dict.fromkeys(new, 0)
             self._fetched = self._fetched | beginnings
-            self._merge.begin({str(partition): 0 for partition in new})
+            self._merge.move_to({str(partition): 0 for partition in new})
             self._assign(beginnings)
 
     @property

@@ -5,9 +5,9 @@ import threading
 import time
 from typing import Any
 
-from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka import errors
 
-from consumers.kafka.cluster import LATEST, Cluster, TopicFacts
+from consumers.kafka.cluster import LATEST, Cluster, TopicFacts, commits
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +76,8 @@ class Watch(threading.Thread):
     def _copy_offsets(self) -> None:
         if not self._mirror or (offsets := self.to_mirror) is None or offsets == self._mirrored:
             return
-        wanted = {
-            TopicPartition(self._topic, int(p)): OffsetAndMetadata(o, "", -1)
-            for p, o in offsets.items()
-        }
         try:
-            self._commit(self._mirror, wanted)
+            self._commit(self._mirror, commits(self._topic, offsets))
             self._mirrored = offsets
         except errors.KafkaError as error:
             if time.monotonic() - self._said_at > REMIND_SECONDS or not self._said_at:

@@ -17,7 +17,7 @@ ABSENCES = 10
 
 
 @dataclass
-class Names:
+class FeatureNames:
     known: list[Hashable] = field(default_factory=list)
     absent: dict[Hashable, int] = field(default_factory=dict)
     """For how many records in a row some have been absent."""

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from online_lr.batch.fitter import Fitter
 from online_lr.flow import Columns, Counts, Reason
 from online_lr.inputs.sources import Input
 from online_lr.learners.state import STEP
+from online_lr.recipe import recipe
 from online_lr.result import Result, summarise
 from online_lr.session import Session
-from online_lr.settings.options import Fitting, Learning, Settings, from_python
-from online_lr.snapshots.snapshot import recipe
+from online_lr.settings.options import Checks, Fitting, Form, Settings, Task, from_python, names_of
 
 CHUNK = 1 << 16
-_FOR_ARRAYS = {each.name for group in (Learning, Fitting) for each in fields(group)}
-_FOR_ARRAYS -= {"learner", "coverage"}
+_FOR_ARRAYS = {"learning_rate", "half_life", "intercept", "guard", *names_of(Fitting)}
+_FOR_FILES = {"state", "fresh", *_FOR_ARRAYS, *names_of(Task, Form, Checks)}
 
 
 def refit(data: Any, y: Any = None, **options: Any) -> Result:
@@ -34,7 +33,7 @@ def refit(data: Any, y: Any = None, **options: Any) -> Result:
     >>> model["intercept"], model["coefficients"]
     (1.0, {'0': 2.0})
     """
-    chosen = from_python({"guard": False} | options)
+    chosen = from_python({"guard": False} | options, _FOR_FILES)
     if y is not None:
         if other := set(options) - _FOR_ARRAYS:
             raise TypeError(f"{other.pop()} is an option for files, not for arrays")

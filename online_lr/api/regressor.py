@@ -14,15 +14,16 @@ import numpy as np
 from river.base import Regressor
 
 from online_lr.api import frames
-from online_lr.api.names import Names
+from online_lr.api.names import FeatureNames
 from online_lr.arrays import LARGEST, Array, Floats
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake, listed
 from online_lr.flow import Columns, Counts, Reason
 from online_lr.learners.bank import Bank
 from online_lr.learners.state import LAST, STEP, Action, Flag
+from online_lr.recipe import recipe
 from online_lr.settings.options import Settings, from_python
-from online_lr.snapshots.snapshot import Snapshot, State, recipe, saved_settings
+from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
@@ -77,7 +78,7 @@ class OnlineRegressor(Regressor):
         self.learner, self.learning_rate, self.half_life = learner, learning_rate, half_life
         self.fit_intercept, self.guard, self.coverage = fit_intercept, guard, coverage
         self._skipped = Counts()
-        self._adopt(Names(), Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
+        self._adopt(FeatureNames(), Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
 
     def _settings(self) -> Settings:
         names = ("learner", "learning_rate", "half_life", "guard", "coverage")
@@ -86,7 +87,7 @@ class OnlineRegressor(Regressor):
             raise ValueError("half_life is a count of records here: the model is given no times")
         return chosen
 
-    def _adopt(self, features: Names, bank: Bank) -> None:
+    def _adopt(self, features: FeatureNames, bank: Bank) -> None:
         """Lay out one record so that Python can fill it in and learn it with very few calls."""
         bank.reserve(1)
         names = features.known
@@ -188,7 +189,7 @@ class OnlineRegressor(Regressor):
             bank = self._bank.widened(self._width + len(new))
             for place, value in enumerate(new.values() if not fresh else (), start=self._width):
                 bank.assume(place, value)
-            self._adopt(Names([*self._names.known, *new], self._names.absent), bank)
+            self._adopt(FeatureNames([*self._names.known, *new], self._names.absent), bank)
 
     def _count(self, steps: Array, x: Floats) -> None:
         """Count the steps that taught nothing, up to one that would have diverged."""
@@ -222,7 +223,7 @@ class OnlineRegressor(Regressor):
     @property
     def standard_errors(self) -> dict[Any, float] | None:
         """Of the coefficients. Only `rls` has them."""
-        errors = self._bank.estimates().errors
+        errors = self._bank.estimates().standard_errors
         return (
             None
             if errors is None
@@ -284,7 +285,7 @@ class OnlineRegressor(Regressor):
         texts = enumerate(state.columns.features)
         names = names or [int(text) if place in numbered else text for place, text in texts]
         absences = zip(names, state.extra.get("absent", ()), strict=False)
-        features = Names(list(names), {name: count for name, count in absences if count})
+        features = FeatureNames(list(names), {name: count for name, count in absences if count})
         self._skipped = Counts(skipped={} if state.keys else state.counts.skipped)
         self._adopt(features, bank if key is None else bank.only(state.keys.index(key)))
 

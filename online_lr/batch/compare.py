@@ -5,24 +5,24 @@ import math
 import numpy as np
 
 from online_lr.batch import verdict
-from online_lr.batch.contest import HINDSIGHT, NO_CHANGE, ONLINE, WALK_FORWARD, Contest
+from online_lr.batch.contenders import HINDSIGHT, NO_CHANGE, ONLINE, WALK_FORWARD
+from online_lr.batch.contest import Contest
 from online_lr.batch.fit import Fit
 from online_lr.batch.scoring import Errors, linear
 from online_lr.errors import Mistake
 from online_lr.features.expressions import change_over, parse_columns
 from online_lr.flow import Columns
+from online_lr.recipe import recipe
 from online_lr.result import Result, known
 from online_lr.session import Session
-from online_lr.settings.options import Fitting
-from online_lr.snapshots.snapshot import Snapshot, recipe
+from online_lr.snapshots.snapshot import Snapshot
 
 
 def compare(session: Session, river: bool, charts: bool) -> tuple[Result, Contest | None]:
     settings = session.settings
 
     def new_contest(columns: Columns) -> Contest:
-        how = Fitting(ridge=settings.ridge)
-        made = Contest(recipe(settings, columns), len(columns.features), how, river, charts)
+        made = Contest(recipe(settings, columns), len(columns.features), river, charts)
         lag = change_over(parse_columns(columns, joined=bool(settings.join))[1])
         ahead = settings.horizon.records or math.inf if settings.horizon else 1
         made.of_changes = 0 < lag <= ahead  # A longer change is partly known already.

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from online_lr.arrays import Array, Floats
+from online_lr.batch.contenders import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
 from online_lr.batch.fitter import Fitter
 from online_lr.batch.scoring import has_label
 from online_lr.batch.trace import Trace
@@ -16,19 +17,17 @@ from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.state import STEP, Estimates, Flag
 from online_lr.settings.options import Fitting
 
-ONLINE, WALK_FORWARD, HINDSIGHT = "online", "walk-forward", "hindsight"
-NO_CHANGE, RIVER = "no change", "river"
 CHARTED_KEYS = 4
 
 
 class Contest:
     """Every contender's predictions go to the fitter's spool, to be judged in a second pass."""
 
-    def __init__(self, online: Recipe, width: int, how: Fitting, river: bool, charts: bool) -> None:
+    def __init__(self, online: Recipe, width: int, river: bool, charts: bool) -> None:
         offline = replace(online, learner="rls", learning_rate=None, guard=False)
         # Unguarded rls is least squares on the past, refitted at every record.
         self._online, self._walk = Bank(online, width), Bank(offline, width)
-        self.fitter = Fitter(offline, width, how)
+        self.fitter = Fitter(offline, width, Fitting())
         self.of_changes = False
         """Whether the target is a return or a difference, for which no change means 0."""
         self.warm_up = 2 * (width + 1)

@@ -19,6 +19,8 @@ from online_lr.settings.options import Fitting
 
 class Fitter:
     def __init__(self, recipe: Recipe, width: int, how: Fitting, rate: float | None = None) -> None:
+        if rate and how.method == "exact":
+            raise Mistake("A learning rate is for the methods batch-gd and sgd.")
         self._recipe, self._width, self._how, self._rate = recipe, width, how, rate
         self.moments, self.spool, self._no_change = Moments(recipe, width), Spool(), NoChange()
         self._screen = Bank(replace(recipe, learner="sgd"), width) if recipe.guard else None

@@ -6,10 +6,11 @@ from online_lr.batch.fitter import Fitter
 from online_lr.checkpoint.folder import Folder
 from online_lr.errors import Mistake
 from online_lr.flow import Columns
+from online_lr.recipe import recipe
 from online_lr.result import Result
 from online_lr.session import Session
 from online_lr.settings import Settings
-from online_lr.snapshots.snapshot import Snapshot, recipe, saved_settings
+from online_lr.snapshots.snapshot import Snapshot, saved_settings
 
 
 def as_rls(settings: Settings) -> Settings:
@@ -18,8 +19,6 @@ def as_rls(settings: Settings) -> Settings:
 
 def refit(session: Session) -> Result:
     settings = session.settings
-    if settings.method == "exact" and settings.learning_rate:
-        raise Mistake("--learning-rate is for --method batch-gd and sgd.")
     folder = session.enter_context(Folder(settings.state).locked()) if settings.state else None
     if folder and folder.numbers() and not settings.fresh:
         raise Mistake(f"{folder.path} holds a model already. To replace it, add --fresh.")
@@ -39,6 +38,7 @@ def refit(session: Session) -> Result:
             # The guard is the online learner's own choice, whatever the fit has used.
             chosen = saved_settings(replace(as_rls(settings), guard=True))
             snapshot = pipeline.snapshot().with_state(settings=chosen, origin="refit")
+            folder.pin()
             result["checkpoint"] = str(folder.file(folder.write(snapshot.checkpoint())))
     return result
 

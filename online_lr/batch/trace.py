@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from online_lr.arrays import Array, Floats
+from online_lr.batch.contenders import NO_CHANGE, ONLINE
 from online_lr.learners.bank import Bank
 
 SAMPLES = 500
@@ -43,10 +44,10 @@ class Trace:
         rows = np.flatnonzero(keys == self.key)
         numbers = self._seen + np.arange(len(rows))
         self._seen += len(rows)
-        scored = ~np.isnan(columns["no change"][rows])
+        scored = ~np.isnan(columns[NO_CHANGE][rows])
         rows, numbers = rows[scored], numbers[scored]
         y, size = columns["y"][rows], len(self._counts)
-        points = np.array([numbers + 1, y, columns["online"][rows]])
+        points = np.array([numbers + 1, y, columns[ONLINE][rows]])
         self._samples.append(points[:, numbers % -(-self._length // SAMPLES) == 0])
         self.latest = np.c_[self.latest, points[:, -LATEST:]][:, -LATEST:]
         buckets = numbers * size // self._length

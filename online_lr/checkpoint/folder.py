@@ -88,11 +88,12 @@ class Folder:
             self.file(old).unlink()
         return number
 
-    def pin(self, number: int) -> None:
-        """Keep this checkpoint until another is pinned, so that a change can be undone."""
-        for file in self.path.glob("keep.[0-9]*"):
-            file.unlink()
-        (self.path / f"keep.{number}").touch()
+    def pin(self, number: int | None = None) -> None:
+        """Keep this checkpoint, or the last, until another is pinned. So a change can be undone."""
+        for each in [number] if number else self.numbers()[-1:]:
+            for file in self.path.glob("keep.[0-9]*"):
+                file.unlink()
+            (self.path / f"keep.{each}").touch()
 
 
 def worth_keeping(saved_at: Mapping[int, float]) -> set[int]:

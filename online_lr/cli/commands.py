@@ -7,10 +7,10 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from online_lr.checkpoint.folder import write_file
 from online_lr.errors import Mistake
@@ -21,25 +21,32 @@ from online_lr.snapshots.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from online_lr.inputs.sources import Input
+    from online_lr.kafka.worker import Worker
     from online_lr.session import Session
 
 log = logging.getLogger(__name__)
 
 DEMO_FILE = Path(__file__).parents[1] / "data" / "ecb_rates.csv"
 
+Run = TypeVar("Run", "Session", "Worker")
+
 
 @dataclass
-class Call:
+class Invocation:
     arguments: Namespace
     given: dict[str, Any]
     """The settings that were asked for. A command may add to them."""
     stop: threading.Event
 
     @property
+    def takes_stdout(self) -> bool:
+        return "-" in (self.given.get("output"), self.given.get("rejects"))
+
+    @property
     def settings(self) -> Settings:
-        if self.arguments.json and self.given.get("output") == "-":
-            raise Mistake("--json and --output - would share standard output. Name a file.")
-        return Settings(**self.given)
+        if self.arguments.json and self.takes_stdout:
+            raise Mistake("--json and - would share standard output. Name a file instead of -.")
+        return Settings(**self.given, given=frozenset(self.given))
 
 
 def _take_back_interrupts() -> None:
@@ -48,37 +55,46 @@ def _take_back_interrupts() -> None:
 
 
 @contextmanager
-def _session(call: Call, source: "Input") -> Iterator["Session"]:
-    """A session, or a group's worker, that can be watched and stopped."""
-    from online_lr.session import Session
+def _watched(run: Run, live: bool) -> Iterator[Run]:
+    """Show a run's progress, or if it is `live` its models; serve its metrics; close it."""
     from online_lr.views.monitor import Monitor
 
     _take_back_interrupts()
-    settings, kind = call.settings, Session
-    if settings.group and call.arguments.command != "predict":
-        from online_lr.kafka.worker import Worker as kind  # type: ignore[assignment]
-
-    with kind(source, settings, call.stop) as session:
-        live = source.kind != "replay" and call.arguments.command in ("run", "tail", "kafka")
+    with run:
+        settings, port = run.settings, run.settings.metrics_port
         rows_on_terminal = settings.output == "-" and sys.stdout.isatty()
-        monitor = Monitor(session.status, live, settings.metrics_port is not None, rows_on_terminal)
-        session.watch = session.enter_context(monitor)
-        if settings.metrics_port is not None:
+        monitor = Monitor(run.status, live, port is not None, rows_on_terminal)
+        run.watch = run.enter_context(monitor)
+        if port is not None:
             from online_lr.views.metrics import serving
 
-            address = settings.metrics_host, settings.metrics_port
-            session.enter_context(serving(*address, lambda: monitor.status))
-        yield session
+            run.enter_context(serving(settings.metrics_host, port, lambda: monitor.status))
+        yield run
 
 
-def _learn(call: Call, source: "Input") -> Result:
-    if source.kind == "kafka" and call.given.get("output_topic") == source.names[0]:
+def _session(
+    call: Invocation, source: "Input", live: bool = False
+) -> AbstractContextManager["Session"]:
+    from online_lr.session import Session
+
+    return _watched(Session(source, call.settings, call.stop), live)
+
+
+def _learn(call: Invocation, source: "Input") -> Result:
+    from online_lr.online import learn
+
+    if source.kind == "kafka" and call.settings.output_topic == source.names[0]:
         raise Mistake("--output-topic is the topic that this run reads.")
-    with _session(call, source) as session:
-        return session.learn()
+    if call.settings.group:
+        from online_lr.kafka.worker import Worker
+
+        with _watched(Worker(source, call.settings, call.stop), live=True) as worker:
+            return worker.learn()
+    with _session(call, source, live=source.kind != "replay") as session:
+        return learn(session)
 
 
-def _input(call: Call, kind: Any = None) -> "Input":
+def _input(call: Invocation, kind: Any = None) -> "Input":
     """The files that the command names; or, for an offline command with --brokers, the topic."""
     from online_lr.inputs.sources import Input
 
@@ -87,11 +103,11 @@ def _input(call: Call, kind: Any = None) -> "Input":
     return Input(kind or "replay", tuple(call.arguments.inputs))
 
 
-def online(call: Call) -> Result:
+def online(call: Invocation) -> Result:
     return _learn(call, _input(call, call.arguments.command))
 
 
-def demo(call: Call) -> Result:
+def demo(call: Invocation) -> Result:
     from online_lr.inputs.sources import Input
 
     log.info(
@@ -102,7 +118,7 @@ def demo(call: Call) -> Result:
     return _learn(call, Input("replay", (str(DEMO_FILE),)))
 
 
-def run(call: Call) -> Result:
+def run(call: Invocation) -> Result:
     from online_lr.cli import config
 
     source, configured = config.load(Path(call.arguments.config))
@@ -111,7 +127,7 @@ def run(call: Call) -> Result:
     return _learn(call, source)
 
 
-def publish(call: Call) -> Result:
+def publish(call: Invocation) -> Result:
     from online_lr.kafka.publish import publish
 
     _take_back_interrupts()
@@ -119,7 +135,7 @@ def publish(call: Call) -> Result:
     return publish(own.file, own.topic, call.settings, own.rate, own.partition_count, call.stop)
 
 
-def refit(call: Call) -> Result:
+def refit(call: Invocation) -> Result:
     from online_lr.batch.refit import refit
 
     call.given.setdefault("guard", False)
@@ -127,7 +143,7 @@ def refit(call: Call) -> Result:
         return refit(session)
 
 
-def compare(call: Call) -> Result:
+def compare(call: Invocation) -> Result:
     from online_lr.batch.compare import compare
     from online_lr.session import same_file
 
@@ -148,13 +164,13 @@ def compare(call: Call) -> Result:
         return result
 
 
-def _of_group(call: Call) -> Snapshot:
+def _of_group(call: Invocation) -> Snapshot:
     from online_lr.kafka.store import read_group
 
     return read_group(call.settings)
 
 
-def inspect(call: Call) -> Result:
+def inspect(call: Invocation) -> Result:
     arguments = call.arguments
     if group := call.given.get("group"):
         if arguments.history or arguments.at is not None:
@@ -172,12 +188,13 @@ def inspect(call: Call) -> Result:
     return result
 
 
-def diff(call: Call) -> Result:
-    names: list[str] = [call.arguments.folder or "", "", *call.arguments.which]
-    *folders, a, b = names
-    folder = "".join(folders)
-    if not a or len(list(filter(None, folders))) > 1:
+def diff(call: Invocation) -> Result:
+    which, folder = call.arguments.which, call.arguments.folder
+    if len(which) == 3 and not folder:
+        folder, *which = which
+    if len(which) != 2:
         raise Mistake("Name two checkpoints: `diff A B` for files, or `diff STATE 3 7`.")
+    a, b = which
 
     def load(name: str) -> tuple[Path, Snapshot]:
         if name.isdecimal() and folder:
@@ -189,11 +206,11 @@ def diff(call: Call) -> Result:
     return history.diff(load(a), load(b))
 
 
-def rollback(call: Call) -> Result:
+def rollback(call: Invocation) -> Result:
     return history.rollback(Path(call.arguments.path), call.arguments.to, call.arguments.skip)
 
 
-def predict(call: Call) -> Result:
+def predict(call: Invocation) -> Result:
     from online_lr.batch.predict import predict
 
     arguments = call.arguments
@@ -209,6 +226,8 @@ def predict(call: Call) -> Result:
         return predict(session, saved, arguments.carry_on)
 
 
-COMMANDS: dict[str, Callable[[Call], Result]] = dict.fromkeys(("replay", "tail", "kafka"), online)
+COMMANDS: dict[str, Callable[[Invocation], Result]] = dict.fromkeys(
+    ("replay", "tail", "kafka"), online
+)
 for command in (demo, run, publish, refit, compare, inspect, diff, rollback, predict):
     COMMANDS[command.__name__] = command

@@ -1,7 +1,6 @@
 """`config.yaml`: the options of the command line as keys, and one key that names the source."""
 
 import os
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,10 @@ import yaml
 from online_lr.errors import Mistake, suggest
 from online_lr.inputs.sources import Input
 from online_lr.settings import values
-from online_lr.settings.options import Settings, parse
+from online_lr.settings.options import OPTIONS, Settings, parse
 
 MAX_BYTES = 1 << 20
 _SOURCES = ("replay", "tail", "kafka")
-_OPTIONS = {each.name: each.metadata for each in fields(Settings)}
 _NULLS = ("", "~", "null")
 
 
@@ -26,7 +24,7 @@ def load(path: Path) -> tuple[Input, dict[str, Any]]:
         try:
             if name in lines:
                 raise ValueError(f"it is on line {lines[name]} too")
-            if name not in (known := [*_OPTIONS, *_SOURCES, "json"]):
+            if name not in (known := [*OPTIONS, *_SOURCES, "json"]):
                 raise ValueError(f"there is no such key. {suggest(name, known, 60)}")
             lines[name] = line
             if texts := _texts(node):
@@ -56,7 +54,7 @@ def _value(name: str, texts: list[str], config: Path) -> Any:
     if name == "json":
         return values.switch(texts[0])
     value = parse(name, texts)
-    return _beside(config, value) if _OPTIONS[name]["parse"] is values.path else value
+    return _beside(config, value) if OPTIONS[name].metadata["parse"] is values.path else value
 
 
 def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:

@@ -44,11 +44,11 @@ def main(words: list[str], stop: threading.Event | None = None) -> int:
 
 def _run(arguments: Any, given: dict[str, Any], stop: threading.Event) -> int:
     from consumers.source import SourceError, WrongSource
-    from online_lr.cli.commands import COMMANDS, Call
+    from online_lr.cli.commands import COMMANDS, Invocation
 
     try:
-        result = COMMANDS[arguments.command](call := Call(arguments, given, stop))
-        _show(arguments.command, result, arguments.json, call.given.get("output") == "-")
+        result = COMMANDS[arguments.command](call := Invocation(arguments, given, stop))
+        _show(arguments.command, result, arguments.json, call.takes_stdout)
     except WrongSource as mistake:
         return _fail(mistake, 2)
     except BrokenPipeError:  # Whoever read our output has had enough, as `head` does.

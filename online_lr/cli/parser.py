@@ -149,7 +149,7 @@ def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
             hint = suggest(name, re.findall(r"--[a-z-]+", parser.format_help()), 60)
         raise Mistake(f"{parser.prog} does not take {name!r}. {hint}")
     given = {}
-    for option in fields(o.Settings):
+    for option in o.OPTIONS.values():
         if texts := getattr(arguments, option.name, None):
             lists = isinstance(option.default, tuple)
             try:

@@ -19,7 +19,6 @@ from online_lr.kafka.connect import connection
 from online_lr.kafka.sender import Sender
 from online_lr.kafka.sink import json_lines
 from online_lr.records import numbers
-from online_lr.records.frames import FrameBlock
 from online_lr.records.parser import FORMS, pick
 from online_lr.records.survey import Survey
 from online_lr.result import Result
@@ -69,10 +68,7 @@ def _messages(
     for block in blocks:
         first = 0
         if survey is None:
-            if isinstance(block, FrameBlock):
-                survey = Survey.of_frame(block.frame, settings)
-            else:
-                survey = Survey.of_text(block.data, settings)
+            survey = Survey.of_block(block, block.data, settings)
             first, numeric = survey.dialect.skip, survey.numeric_columns(final=True)
             survey.refuse_ambiguous(numeric)
         rows = pick(block, block.data, np.arange(first, block.count))

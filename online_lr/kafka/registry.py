@@ -33,15 +33,18 @@ class Registry(ExitStack):
         self.split_keys: dict[str, list[int]] = {}
 
     def agreed(self, subject: str) -> Any:
-        with self._lock:
-            self._catch_up()
-            return self._agreed.get(subject)
+        self.catch_up()
+        return self._agreed.get(subject)
 
-    def agree(self, subject: str, proposal: Any) -> Any:
-        """What the group holds on a subject, which is `proposal` if nobody has spoken before."""
-        if subject not in self._agreed and self.agreed(subject) is None:
-            self._say([{subject: proposal}])
-        return self._agreed[subject]
+    def propose(self, model: dict[str, Any]) -> None:
+        """Offer a topic and settings to workers that come with none, until the group has agreed."""
+        self._say([{"proposed": model}])
+
+    def agree(self, proposal: dict[str, Any]) -> dict[str, Any]:
+        """What the group holds on these subjects: the `proposal`, if nobody has spoken before."""
+        if not proposal.keys() <= self._agreed.keys():
+            self._say([proposal])
+        return {subject: self._agreed[subject] for subject in proposal}
 
     def claim(self, partition: int, keys: list[str]) -> None:
         new = [key for key in keys if partition not in self._homes.get(key, ())]
@@ -54,17 +57,19 @@ class Registry(ExitStack):
             for message in messages:
                 self._sender.send(self._place.topic, msgspec.json.encode(message), None, 0)
             self._sender.flush()
-            self._catch_up()
+        self.catch_up()
 
-    def _catch_up(self) -> None:
-        with self._cluster.explaining():
+    def catch_up(self) -> None:
+        with self._lock, self._cluster.explaining():
             end = self._cluster.offsets(self._place.topic, [0], LATEST)[0]
             while self._consumer.position(self._place) < end:
                 for message in self._consumer.poll(20).get(self._place, []):
                     self._hear(msgspec.json.decode(message.value))
 
     def _hear(self, message: dict[str, Any]) -> None:
-        if "keys" not in message:
+        if "proposed" in message:
+            self._agreed |= message
+        elif "keys" not in message:
             self._agreed = message | self._agreed
         split = []
         for key in message.get("keys", ()):

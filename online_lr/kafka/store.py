@@ -5,9 +5,9 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka import TopicPartition, errors
 
-from consumers.kafka.cluster import EARLIEST, LATEST, Cluster
+from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, commits
 from online_lr.checkpoint.format import Checkpoint, Damaged, TooNew, decode, encode
 from online_lr.errors import Failure, Mistake
 from online_lr.kafka.connect import connection
@@ -67,10 +67,7 @@ class TopicStore:
             self.sender.send(state_topic(self._group), piece, b"%d" % number, self._partition)
         self.sender.flush()
         position = checkpoint.state["position"]  # The group's own offsets serve lag dashboards.
-        offsets = {
-            TopicPartition(position["topic"], int(p)): OffsetAndMetadata(o, "", -1)
-            for p, o in position["offsets"].items()
-        }
+        offsets = commits(position["topic"], position["offsets"])
         with self._cluster.explaining():
             self.sender.promptly(lambda: producer.send_offsets_to_transaction(offsets, self._group))
             self.sender.promptly(producer.commit_transaction)

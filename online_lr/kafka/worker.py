@@ -15,18 +15,18 @@ from consumers.kafka.cluster import Cluster
 from consumers.kafka.start import find_topic
 from consumers.source import Unreachable
 from online_lr.errors import Failure, Mistake, listed
-from online_lr.flow import Counts
 from online_lr.inputs.sources import Input
 from online_lr.kafka import store
 from online_lr.kafka.connect import connection
 from online_lr.kafka.registry import Registry
-from online_lr.kafka.share import Share
+from online_lr.kafka.share import Overruled, Share, adopt, model_of
+from online_lr.recipe import check_learner
 from online_lr.records.dialect import Undecided
-from online_lr.result import Result
+from online_lr.result import Result, busiest
 from online_lr.settings import Settings
 from online_lr.settings.options import spell
-from online_lr.snapshots import merging, resume
-from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
+from online_lr.snapshots import merging
+from online_lr.snapshots.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
         self._cluster = cluster = self.enter_context(closing(Cluster(connection(self.settings))))
         self._partitions = len(find_topic(cluster, topic).partitions)
         self._registry = self.enter_context(Registry(cluster, group, self._stop))
-        self._agree(topic)
+        self._settle()
         store.prepare(cluster, group, self._partitions)
         if self.settings.output_topic:
             cluster.ensure(self.settings.output_topic)
@@ -89,23 +89,18 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             shares = self._release(store.TRANSACTION_SECONDS / 4)
         return self._result(shares)
 
-    def _agree(self, topic: str) -> None:
-        """Take the group's settings, or refuse. The first worker's are the group's."""
-        settings = self.settings
-        if settings.target and not settings.key:
+    def _settle(self) -> None:
+        """Take the group's settings, or refuse them. A new group gets this worker's."""
+        settings, model = self.settings, self._registry.agreed("model")
+        if not settings.target:
+            if not (model := model or self._registry.agreed("proposed")):
+                raise Mistake("Name the column to predict with --target.")
+        elif not settings.key:
             settings = replace(settings, guard=False)  # No partition can tell a jump for all.
-        if not (settings.target or self._registry.agreed("model")):
-            raise Mistake("Name the column to predict with --target.")
-        proposal = {"topic": topic, "settings": saved_settings(settings)}
-        agreed = self._registry.agree("model", proposal)
-        if agreed["topic"] != topic:
-            raise Mistake(
-                f"The group {settings.group!r} reads the topic {agreed['topic']!r}. "
-                "Use another group."
-            )
-        saved = Snapshot(State(agreed["settings"], counts=Counts(1, 1)), {})
-        way_out = "Use the group's settings, or another --group."
-        self.settings, _ = resume.reconcile(settings, saved, way_out)
+        self.settings = adopt(settings, self.source, model)
+        check_learner(self.settings)
+        if not model:
+            self._registry.propose(model_of(self.source, settings))
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._member.pause(*assigned)
@@ -175,7 +170,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
         counts = merged.state.counts
         if counts.records and not counts.learned and not self._stop.is_set():
             max(shares, key=lambda share: share.pipeline.counts.records).pipeline.tally.conclude([])
-        self._registry.agreed("keys")  # This catches up with the others' keys.
+        self._registry.catch_up()
         split = self._registry.split_keys
         return merged.result() | {"partitions": sorted(finals), "split_keys": split}
 
@@ -190,7 +185,7 @@ class Worker(ExitStack, ConsumerRebalanceListener):  # type: ignore[misc]
             "source": f"kafka {self.source}, group {self.settings.group}",
             "target": self.settings.target,
             "skipped": dict(sum((Counter(part["skipped"]) for part in parts), Counter[str]())),
-            "models": sorted(models, key=lambda model: -model["learned"])[:most],
+            "models": busiest(models, most),
             "lag": (sum(part["lag"][0] for part in parts), "records"),
             "up": len(parts) == len(self._assigned or ()) and all(part["up"] for part in parts),
             "checkpoint_age": max((part["checkpoint_age"] for part in parts), default=None),
@@ -201,4 +196,4 @@ def _is_passing(error: BaseException) -> bool:
     """Whether a share was fenced or cut off, rather than faced with something that will recur."""
     cause = error.__cause__
     is_kafkas = isinstance(cause, errors.KafkaError) and not isinstance(cause, _LASTING)
-    return is_kafkas or isinstance(error, Unreachable)
+    return is_kafkas or isinstance(error, Unreachable | Overruled)

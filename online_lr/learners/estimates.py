@@ -20,7 +20,7 @@ def of(
             constant, slopes = _sgd(models, members)
         elif learner == "lms":
             constant, slopes = columns["theta"][:, -1].copy(), columns["theta"][:, :-1].copy()
-        else:
+        elif learner == "rls":
             constant, slopes, errors = _rls(intercept, models, columns, matrices[:, 0])
         return Estimates(models["learned"].copy(), constant, slopes, _scores(models), errors)
 

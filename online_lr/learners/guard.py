@@ -45,19 +45,21 @@ def compare(turn: Turn) -> tuple[bool, bool]:
 
 
 @inline
-def screen(turn: Turn, error: float, repeat: bool, outside: bool, news: bool) -> tuple[Flag, bool]:
+def screen(
+    turn: Turn, error: float, repeat: bool, outside: bool, new_label: bool
+) -> tuple[Flag, bool]:
     """The record's flag, and whether the past should be forgotten.
 
-    `news` is false for a label that has been judged already, with another forecast.
+    `new_label` is false for a label that has been judged already, with another forecast.
     """
     model, y = turn.model, turn.row[turn.width]
     if not turn.options.guard:
         return Flag.NONE, False
-    if _is_stuck(model, repeat, y == turn.columns[LAST, turn.width], news):
+    if _is_stuck(model, repeat, y == turn.columns[LAST, turn.width], new_label):
         model.held = 0
         return Flag.STUCK, False
     beyond = _widths_beyond(turn) if outside else 0.0
-    flag, forget = _judge(turn.options, model, y, error, beyond, news)
+    flag, forget = _judge(turn.options, model, y, error, beyond, new_label)
     if model.learned == REVIEW_AT and flag <= Flag.JUMP and _review(turn):
         return Flag.JUMP, True
     return flag, forget
@@ -82,13 +84,13 @@ def _widths_beyond(turn: Turn) -> float:
 
 
 @inline
-def _is_stuck(model: Record, repeat: bool, flat: bool, news: bool) -> bool:
+def _is_stuck(model: Record, repeat: bool, flat: bool, new_label: bool) -> bool:
     """Whether whole records repeat, or the target rests for far longer than it ever has."""
     if not flat:
         model.longest_rest, model.rest, model.repeats = max(model.longest_rest, model.rest), 0, 0
         return False
     model.repeats = model.repeats + 1 if repeat else 0
-    model.rest += news
+    model.rest += new_label
     frozen = model.rest >= max(STUCK_AFTER, 10 * model.longest_rest) and model.learned > 200
     # A target that never moved is not stuck.
     return bool((model.repeats >= STUCK_AFTER or frozen) and model.tick > 0.0)
@@ -96,7 +98,7 @@ def _is_stuck(model: Record, repeat: bool, flat: bool, news: bool) -> bool:
 
 @inline
 def _judge(
-    options: Record, model: Record, y: float, error: float, beyond: float, news: bool
+    options: Record, model: Record, y: float, error: float, beyond: float, new_label: bool
 ) -> tuple[Flag, bool]:
     missed = far = False
     if beyond != UNFORESEEN and (beyond or abs(error) > WILD_INSIDE * model.typical_error):
@@ -111,7 +113,7 @@ def _judge(
         model.held = 0
         return Flag.NONE, False
 
-    if news or model.held == 0:
+    if new_label or model.held == 0:
         agrees = abs(error - model.held_error) <= 0.5 * abs(error) or not missed
         model.agreeing = model.agreeing + 1 if agrees and model.held else 1
         model.held += 1

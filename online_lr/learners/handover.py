@@ -4,6 +4,7 @@ import numpy as np
 
 from online_lr.learners.bank import Bank, Recipe
 from online_lr.learners.estimates import triangle
+from online_lr.learners.state import FIRST_MOVES
 
 FIRST_SOLVE = 100
 """sgd's regression on changes starts from nothing, and needs some records before it is solved."""
@@ -24,14 +25,14 @@ def convert(fit: Bank, recipe: Recipe) -> Bank:
         bank.matrices[:keys] = fit.matrices[:keys]
     elif bank.learner == "lms":
         columns["theta"][:] = np.c_[theta.coefficients, theta.intercept]
-    else:
+    elif bank.learner == "sgd":
         members = bank.members[:keys]
         members["centre"] = columns["mean"][:, :, None]
         members["slope"][:, :d] = theta.coefficients[:, :, None]
         models["blend_variance"] = models["variance"]
         variances = columns["spread"] / np.maximum(models["weight"], 1)[:, None]
         members["scale"] = variances[:, :, None]
-        columns["moves"][:] = 4  # The fit's scales are only a first guess at each member's own.
+        columns["moves"][:] = FIRST_MOVES  # The fit's scales are a first guess at each member's.
         if bank.matrices.size:
             r = triangle(fit.matrices[:keys, 0])
             products = (r[:, :, :d] * columns["pivot"][:, :d, None]).transpose(0, 2, 1) @ r

@@ -70,8 +70,8 @@ def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> None
         step.flag = Flag.UNUSABLE
         return
 
-    error, news = step.y - prediction, step.action != Action.SAME_LABEL
-    flag, forget = guard.screen(turn, error, repeat, outside, news)
+    error, new_label = step.y - prediction, step.action != Action.SAME_LABEL
+    flag, forget = guard.screen(turn, error, repeat, outside, new_label)
     if flag <= Flag.JUMP and learner.diverges(turn, error):
         flag = Flag.DIVERGED
     step.flag = flag

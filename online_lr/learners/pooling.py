@@ -7,7 +7,7 @@ from online_lr.arrays import Floats, zeros
 from online_lr.learners import rls
 from online_lr.learners.bank import Bank
 from online_lr.learners.estimates import triangle
-from online_lr.learners.state import MEAN, PIVOT, SPREAD, padded
+from online_lr.learners.state import MEAN, PIVOT, SPREAD, WORK_ROWS, padded
 
 _SUMS = ("learned", "scored", "calibrated", "squared", "absolute", "baseline_squared")
 _RECENT = ("recent_squared", "recent_absolute", "recent_baseline_squared")
@@ -40,7 +40,8 @@ def pool(banks: list[Bank]) -> Bank:
     rows = zeros((len(banks) * (d + 1), padded(d + 1)))
     triangles = [triangle(bank.matrices[:1, 0])[0] for bank in banks]
     rows[:, : d + 1] = np.concatenate([*triangles, apart])
-    row_weights, work = np.r_[columns["pivot"][:, :d].ravel(), weights], zeros((4, padded(d + 1)))
+    row_weights = np.r_[columns["pivot"][:, :d].ravel(), weights]
+    work = zeros((WORK_ROWS, padded(d + 1)))
     _add(column, whole.matrices[0, 0], rows, row_weights, weights.sum(), work)
     whole.columns["last"][0] = columns["last"][0]
     whole.columns["low"][0] = columns["low"].min(axis=0)

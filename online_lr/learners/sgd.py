@@ -17,6 +17,7 @@ from online_lr.arrays import Array, Floats, Record
 from online_lr.learners.lanes import Lanes, fma, lane, larger, load, spread, store, total, where
 from online_lr.learners.state import (
     CHANGES,
+    FIRST_MOVES,
     LANES,
     LAST,
     LEVELS,
@@ -35,8 +36,6 @@ CHANGES_DECAY = 0.998
 WIDE = 64
 SCALE_MOVES = 500.0
 """About how many of a column's moves its scale remembers."""
-FIRST_MOVES = 5
-"""A scale from fewer moves may be tiny by chance, and a step on it would give an absurd slope."""
 BLEND_GAIN = 0.02
 BLEND_CLIP = 100.0
 BLEND_RATE = 0.2

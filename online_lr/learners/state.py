@@ -22,6 +22,8 @@ TINY = 1e-100
 MAX_FEATURES = 4096
 LEVELS, CHANGES = 0, 5
 """The lanes of sgd's two least-squares members."""
+FIRST_MOVES = 5
+"""A column's scale from fewer moves may be tiny by chance, so sgd takes no step on it."""
 MAX_SOLVED = 256
 """With more features than this, `sgd` does without least squares."""
 
@@ -180,8 +182,8 @@ class Estimates:
     coefficients: Floats
     figures: dict[str, Array]
     """rmse, mae, baseline_rmse and whatever else the learner knows. NaN is unknown."""
-    errors: Floats | None = None
-    """Standard errors: the coefficients', then the intercept's."""
+    standard_errors: Floats | None = None
+    """The coefficients', then the intercept's."""
 
 
 def padded(width: int) -> int:

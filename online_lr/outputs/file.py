@@ -64,7 +64,7 @@ class FileSink:
         return Written(length, digest(witnesses(self._descriptor, length)[1]))
 
     def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
-        self.finish()
+        self._settle()
         if len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
         else:
@@ -93,6 +93,9 @@ class FileSink:
         return select.PIPE_BUF
 
     def finish(self) -> None:
+        self._settle()
+
+    def _settle(self) -> None:
         """Empty a stale file, and take the length as it is: the user may have truncated it."""
         self._writer.wait()
         if self._is_file:
@@ -102,7 +105,7 @@ class FileSink:
                 self._stale, self._length = False, os.fstat(self._descriptor).st_size
 
     def written(self) -> Written | None:
-        self.finish()
+        self._settle()
         return self._up_to(self._length) if self._is_file else None
 
     def sync(self) -> None:

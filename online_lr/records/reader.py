@@ -7,12 +7,10 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from consumers.cursor import FileBlock
 from consumers.source import Block
 from online_lr.errors import Mistake
 from online_lr.flow import Columns, Records
 from online_lr.records.dialect import Dialect, NoRecords, Undecided
-from online_lr.records.frames import FrameBlock
 from online_lr.records.parser import Parser
 from online_lr.records.survey import HEAD_BYTES, HEAD_LINES, Survey, conditions
 from online_lr.settings import Settings
@@ -101,10 +99,7 @@ class Reader:
         first = held.blocks[0]
         before = self._dialects[max(self._dialects)] if self._dialects else None
         try:
-            if isinstance(first, FrameBlock):
-                survey = Survey.of_frame(first.frame, self._settings, before)
-            else:
-                survey = Survey.of_text(held.head(), self._settings, before, first.fields)
+            survey = Survey.of_block(first, held.head(), self._settings, before)
             columns = self._columns or self._choose(survey, final)
             dialect = survey.conclude(columns)
         except Mistake as mistake:
@@ -112,7 +107,7 @@ class Reader:
             if self._live and self._columns and before and before.format == "json":
                 return self._columns, replace(before, skip=0)
             raise type(mistake)(f"{first.name}: {mistake}") from None
-        if columns.time and isinstance(first, FileBlock) and not self._settings.order:
+        if columns.time and not (self._live or self._settings.order):
             self._check_order(first.name, survey.first_time(columns.time))
         return columns, dialect
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from consumers.source import Block
 from online_lr.arrays import Array
 from online_lr.errors import Mistake, shorten
 from online_lr.flow import Columns, Reason
@@ -47,6 +48,15 @@ class Survey:
     before: Dialect | None = None
     """The dialect of the file before, which settles what this one leaves open."""
     fields: tuple[str, ...] = ()
+
+    @classmethod
+    def of_block(
+        cls, block: Block, text: bytes, settings: Settings, before: Dialect | None = None
+    ) -> "Survey":
+        """Of a file's first block. `text` may reach into the next ones."""
+        if isinstance(block, frames.FrameBlock):
+            return cls.of_frame(block.frame, settings, before)
+        return cls.of_text(text, settings, before, block.fields)
 
     @classmethod
     def of_text(

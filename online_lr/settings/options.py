@@ -1,7 +1,7 @@
 """Every option, once: its name, default, help and parser. The command line and the config file
 are both built from these classes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -116,7 +116,7 @@ class Saving:
         Span(micros=5 * 10**6), whole_span, "N", "a count of records, or a duration"
     )
     fresh: bool = flag(False, "start a new model, whatever the state holds")
-    new_source: bool = flag(False, "carry the saved model on to another file or topic")
+    new_source: bool = flag(False, "carry the model on to another source, or past lost records")
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,9 @@ class Fitting:
 class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topic, Group, Fitting):
     """A whole run."""
 
+    given: frozenset[str] = frozenset()
+    """The options that were asked for, even if at their defaults."""
+
     def __post_init__(self) -> None:
         needs = {"tls_key": "tls_cert", "output_topic": "brokers", "group": "brokers"}
         needs |= {"bar": "join", "max_age": "join"} if self.target else {}
@@ -205,9 +208,14 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
         return bool(self.join) or any(s and s.micros for s in (self.horizon, self.half_life))
 
 
-MODEL_OPTIONS = tuple(each.name for group in (Task, Learning) for each in fields(group))
+def names_of(*groups: type) -> tuple[str, ...]:
+    return tuple(each.name for group in groups for each in fields(group))
+
+
+OPTIONS = {each.name: each for each in fields(Settings) if each.metadata}
+MODEL_OPTIONS = names_of(Task, Learning)
 """The options that make a model what it is."""
-FORM_OPTIONS = tuple(each.name for each in fields(Form))
+FORM_OPTIONS = names_of(Form)
 SAVED_OPTIONS = MODEL_OPTIONS + FORM_OPTIONS
 
 
@@ -217,20 +225,19 @@ def spell(name: str) -> str:
 
 def parse(name: str, texts: Sequence[str]) -> Any:
     """An option's value from its text, or its list of texts. A `ValueError` says what is wrong."""
-    known = {each.name: each.metadata for each in fields(Settings)}
-    if name not in known:
-        raise ValueError(f"there is no such option. {suggest(name, known, 60).removesuffix('.')}")
-    read = known[name]["parse"]
-    if known[name]["repeats"]:
+    read = OPTIONS[name].metadata["parse"]
+    if OPTIONS[name].metadata["repeats"]:
         return tuple(sorted(set(map(read, texts))))
     if len(texts) != 1 and not isinstance(getattr(Settings, name), tuple):
         raise ValueError("expected one value, not a list")
     return read(",".join(texts)) if texts else ()
 
 
-def from_python(given: Mapping[str, Any]) -> Settings:
+def from_python(given: Mapping[str, Any], allowed: Collection[str] = OPTIONS) -> Settings:
     chosen = {}
     for name, value in given.items():
+        if name not in allowed:
+            raise Mistake(f"There is no option {name} here. {suggest(name, allowed, 60)}")
         if value is not None:
             values = value if isinstance(value, list | tuple) else [value]
             try:

@@ -10,7 +10,7 @@ import numpy as np
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake
 from online_lr.flow import Counts
-from online_lr.result import Result
+from online_lr.result import Result, busiest
 from online_lr.settings.options import MODEL_OPTIONS
 from online_lr.snapshots.snapshot import Snapshot
 
@@ -52,9 +52,8 @@ def of_folder(path: Path, shown: Result, is_newest: bool, history: bool) -> Resu
     damaged = [n for n in newer if _entry(store, n, None).get("integrity") == "damaged"]
     found: Result = {"damaged": damaged}
     if history:
-        ranked = sorted(shown["models"], key=lambda model: -model["learned"])
-        busiest = ranked[0]["key"] if ranked else None
-        found["history"] = list(filter(None, (_entry(store, n, busiest) for n in store.numbers())))
+        key = next((model["key"] for model in busiest(shown["models"], 1)), None)
+        found["history"] = list(filter(None, (_entry(store, n, key) for n in store.numbers())))
     return found
 
 

@@ -8,9 +8,10 @@ from online_lr.errors import Mistake
 from online_lr.flow import Columns
 from online_lr.learners import handover
 from online_lr.learners.bank import Bank
+from online_lr.recipe import recipe
 from online_lr.settings import Settings
 from online_lr.settings.options import FORM_OPTIONS, MODEL_OPTIONS, describe
-from online_lr.snapshots.snapshot import Snapshot, recipe
+from online_lr.snapshots.snapshot import Snapshot
 
 _FREE_AFTER_REFIT = {"learner", "learning_rate", "half_life", "guard", "coverage"}
 
@@ -20,10 +21,10 @@ def reconcile(settings: Settings, saved: Snapshot, way_out: str) -> tuple[Settin
 
     With no `--target`, options that are not given are the saved ones.
     """
-    old, default, columns = saved.settings, Settings(), saved.state.columns
+    old, columns = saved.settings, saved.state.columns
     unsaid = () if settings.new_source else FORM_OPTIONS
     unsaid += () if settings.target else MODEL_OPTIONS
-    inherited = {n: getattr(old, n) for n in unsaid if getattr(settings, n) == getattr(default, n)}
+    inherited = {name: getattr(old, name) for name in unsaid if name not in settings.given}
     settings = replace(settings, **inherited)
 
     if changed := _changes(settings, saved):

@@ -13,9 +13,9 @@ from consumers.source import Position
 from online_lr.arrays import Array
 from online_lr.checkpoint.format import Checkpoint
 from online_lr.errors import Mistake
-from online_lr.features.expressions import Call, parse_columns, walk
 from online_lr.flow import Columns, Counts
-from online_lr.learners.bank import Bank, Recipe
+from online_lr.learners.bank import Bank
+from online_lr.recipe import recipe
 from online_lr.records.dialect import Dialect
 from online_lr.result import Result, summarise
 from online_lr.settings import Settings
@@ -103,25 +103,3 @@ def fitting() -> Iterator[None]:
 def saved_settings(settings: Settings) -> dict[str, Any]:
     """Only what describes the model and its input. No address, name or secret of a connection."""
     return {name: msgspec.to_builtins(getattr(settings, name)) for name in SAVED_OPTIONS}
-
-
-def recipe(settings: Settings, columns: Columns) -> Recipe:
-    if settings.learning_rate and settings.learner != "lms":
-        raise Mistake(f"{settings.learner} sets its own step. A learning rate is for lms.")
-    if settings.half_life and settings.learner == "lms":
-        raise Mistake("lms forgets by its learning rate. A half-life is for sgd and rls.")
-    features, target = parse_columns(columns, joined=bool(settings.join))
-    parts = walk(*features, target)
-    lags = {part.n for part in parts if isinstance(part, Call) and part.function == "lag"}
-    half_life = settings.half_life
-    return Recipe(
-        settings.learner,
-        settings.learning_rate,
-        half_life.records if half_life else 0,
-        half_life.micros if half_life else 0,
-        settings.intercept,
-        settings.guard,
-        settings.coverage,
-        forecasts=bool(settings.horizon),
-        echoes=min(len(lags), 20) + bool(settings.horizon),
-    )

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 from online_lr.arrays import Floats
-from online_lr.batch.contest import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
+from online_lr.batch.contenders import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
 from online_lr.batch.trace import Trace
 from online_lr.errors import shorten
 from online_lr.views.words import safe

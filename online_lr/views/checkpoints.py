@@ -12,10 +12,10 @@ from online_lr.views import words
 from online_lr.views.layout import (
     MOST_COLUMNS,
     Parts,
-    busiest,
     is_keyed,
     line,
     rest,
+    shown_keys,
     table,
     terms,
     terms_side_by_side,
@@ -96,7 +96,7 @@ def _model_changes(a: Result, b: Result, change: Result) -> Iterator[list[str]]:
 
 
 def _changes_by_key(changes: list[Result]) -> Parts:
-    shown, rows = busiest(changes), []
+    shown, rows = shown_keys(changes), []
     names = [shorten(name, 14) for name, _ in terms(shown[0])[: MOST_COLUMNS + 1]]
     for model in shown:
         moves = [_signed(moved) for _, moved in terms(model)[: len(names)]]

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from online_lr.result import Result
+from online_lr.result import Result, busiest
 from online_lr.views import words
 
 MOST_KEYS = 20
@@ -32,9 +32,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -
     return Padding(grid, (1, 0, 0, 2), expand=False)
 
 
-def busiest(models: list[Result]) -> list[Result]:
-    shown = sorted(models, key=lambda model: -model["learned"])[:MOST_KEYS]
-    return sorted(shown, key=lambda model: model["key"] or "")
+def shown_keys(models: list[Result]) -> list[Result]:
+    return sorted(busiest(models, MOST_KEYS), key=lambda model: model["key"] or "")
 
 
 def is_keyed(result: Result) -> bool:

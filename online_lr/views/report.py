@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from online_lr.batch import descent
 from online_lr.batch.contest import Contest
-from online_lr.result import Result
+from online_lr.result import Result, busiest
 from online_lr.views import charts, words
 
 MOST_KEYS = 50
@@ -36,12 +36,11 @@ def render(source: str, result: Result, contest: Contest, keys: list[str]) -> st
     template: Template = Template(
         page, autoescape=True, trim_blocks=True, undefined=StrictUndefined
     )
-    busiest = sorted(result["models"], key=lambda model: -model["learned"])[:MOST_KEYS]
     return template.render(
         source=source,
         result=result,
         sections=sections,
-        keyed=busiest if keys else [],
+        keyed=busiest(result["models"], MOST_KEYS) if keys else [],
         cost=cost,
         path=path,
         warm_up=contest.warm_up,

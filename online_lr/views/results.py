@@ -7,10 +7,10 @@ from online_lr.views.layout import (
     MOST_COLUMNS,
     MOST_TERMS,
     Parts,
-    busiest,
     is_keyed,
     line,
     rest,
+    shown_keys,
     table,
     terms,
     terms_side_by_side,
@@ -48,7 +48,7 @@ def _one(target: str, model: Result) -> Parts:
 
 
 def _many(result: Result, prefix: str) -> Parts:
-    shown, total = busiest(result["models"]), result.get("keys") or len(result["models"])
+    shown, total = shown_keys(result["models"]), result.get("keys") or len(result["models"])
     names = list(shown[0]["coefficients"])[:MOST_COLUMNS]
     yield line(f"{result['target']}: a model for each of {total:,} keys", "bold")
     header = ["key", "learned", "intercept", *(shorten(name, 14) for name in names)]
@@ -109,7 +109,7 @@ def _verdicts_by_key(result: Result) -> Parts:
             number(model["contenders"]["online"]["rmse"], 4),
             number(model["refit"]["distance"], 3),
         ]
-        for model in busiest(result["models"])
+        for model in shown_keys(result["models"])
     ]
     yield table(["key", "against no change", "against refit", "RMSE", "θ distance"], rows, left=3)
     yield from rest(len(result["models"]), len(rows), "keys with fewer records")

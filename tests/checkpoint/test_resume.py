@@ -203,3 +203,28 @@ def test_killed_at_random_moments_it_ends_with_the_same_bits(cli, spawn, task):
         ends.append(process.wait())
     assert ends[:3] == [-9] * 3 and ends[-2:] == [0, 0]
     assert cli(command) == expected and same_output()
+
+
+def test_an_option_that_is_given_counts_even_at_its_default(cli):
+    frame(200).write_csv("feed.csv")
+    cli("refit feed.csv --target y --state s")
+    assert cli("replay feed.csv --state s --learner sgd")["learner"] == "sgd"
+    cli("replay feed.csv --target y --state r --learner rls")
+    assert "other settings" in cli.fails("replay feed.csv --state r --learner sgd")
+
+
+def test_a_fresh_refit_keeps_the_model_that_it_replaces(cli):
+    frame(200).write_csv("feed.csv")
+    cli("replay feed.csv --target y --state s --checkpoint-every 100")
+    cli("refit feed.csv --target y --state s --fresh")
+    frame(3000, seed=1).write_csv("more.csv")
+    cli("replay more.csv --state s --checkpoint-every 100")
+    assert cli("inspect s --at 2")["records"] == 200
+
+
+@pytest.mark.parametrize("mistake", ["--target typo", "--target y --learning-rate 0.1"])
+def test_a_mistaken_tail_leaves_an_old_output_alone(cli, mistake):
+    frame(3000).write_csv("feed.csv")
+    Path("old.csv").write_text("precious")
+    cli.fails(f"tail feed.csv {mistake} --state s --output old.csv")
+    assert Path("old.csv").read_text() == "precious"

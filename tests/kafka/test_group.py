@@ -161,3 +161,24 @@ def test_a_symbol_in_two_partitions_is_reported(cli, topic):
 )
 def test_what_cannot_be_split_is_refused(cli, topic, options, reason):
     assert reason in cli.fails(f"kafka {topic.name} {group_of(topic)} {options}")
+
+
+@pytest.mark.parametrize("typo", ["--target prize --key symbol", "--target price --key ticker"])
+def test_a_mistyped_column_does_not_bind_the_group(cli, topic, typo):
+    topic.create(2).send(ticks(300, SYMBOLS), "symbol")
+    command = f"kafka {topic.name} {group_of(topic)} --stop-at-end"
+    assert "no column" in cli.fails(f"{command} {typo}")
+    assert cli(f"{command} --target price --key symbol")["records"] == 300
+    assert "other settings" in cli.fails(f"{command} --target bid --key symbol")
+
+
+def test_partitions_whose_messages_differ_end_with_the_same_columns(cli, topic):
+    feed = ticks(400, SYMBOLS).with_columns(ask=pl.col("price") + 0.01)
+    low = pl.col("symbol") < "S2"
+    topic.create(2).send(feed.filter(low), "symbol", partition=0)
+    topic.send(feed.filter(~low).select(feed.columns[::-1]), "symbol", partition=1)
+    result = cli(f"kafka {topic.name} {group_of(topic)} --stop-at-end --target price --key symbol")
+    feed.write_csv("feed.csv")
+    features = ",".join(result["models"][0]["coefficients"])
+    expected = cli(f"replay feed.csv --target price --key symbol --features {features}")
+    assert result["models"] == expected["models"]
