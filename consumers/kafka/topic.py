@@ -1,8 +1,9 @@
 """A topic's committed messages, from offsets that the caller keeps."""
 
 import logging
+import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,12 +24,15 @@ from consumers.source import (
 
 log = logging.getLogger(__name__)
 
+PAUSE_SECONDS = 0.05
+"""Too short for a topic to be deleted, made again and filled."""
+
 
 class Topic(Source):
     def __init__(
         self, connection: Mapping[str, Any], topic: str, position: Position | None, reading: Reading
     ) -> None:
-        self._topic, self._reading = topic, reading
+        self._topic, self._reading, self._heard_at = topic, reading, time.monotonic()
         with ExitStack() as stack:
             self._cluster = Cluster(connection)
             stack.callback(self._cluster.close)
@@ -79,7 +83,9 @@ class Topic(Source):
         ends = self._stops or self._watch.ends
         if self._stops is None or self._behind(ends):
             self._pause(ends)
-            for each, fetches in self._fetch(timeout).items():
+            if found := self._fetch(timeout):
+                self._confirm()
+            for each, fetches in found.items():
                 for fetched in fetches:
                     self._keep(each.partition, fetched)
         behind = self._behind(ends)
@@ -128,6 +134,13 @@ class Topic(Source):
                 "To carry the model on to a new one, add --new-source."
             )
         return facts
+
+    def _confirm(self) -> None:
+        """Fetches go by name, so after a pause these may be another topic's messages."""
+        if time.monotonic() - self._heard_at > PAUSE_SECONDS and self.answers:
+            with suppress(errors.KafkaError):  # The watch reports outages, and deletions.
+                self._check(self._cluster.describe(self._topic) or self._facts)
+        self._heard_at = time.monotonic()
 
     def _follow_changes(self) -> None:
         chosen = start.chosen(self._topic, self._check(self._watch.facts), self._reading)

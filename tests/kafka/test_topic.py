@@ -209,11 +209,14 @@ def test_a_transactions_marker_that_left_retention_is_no_lost_record(cli, topic)
     assert cli(f"kafka {topic.words} {DRAIN}")["records"] == 30
 
 
-def test_a_recreated_topic_stops_a_running_learner_and_a_resumed_one(cli, spawn, topic):
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_recreated_topic_stops_a_running_learner_and_a_resumed_one(cli, spawn, topic, stalls):
     topic.create().send(frame(30))
     process = spawn(f"kafka {topic.words} --target y --state s --checkpoint-every 10")
     until(lambda: saved_records("s") == 30)
+    process.send_signal(signal.SIGSTOP if stalls else signal.SIGCONT)
     topic.recreate().send(frame(50, seed=1))
+    process.send_signal(signal.SIGCONT)
     assert "deleted" in process.communicate(timeout=60)[1] and process.returncode == 1
     assert saved_records("s") == 30
     assert "re-created" in cli.fails(f"kafka {topic.words} {DRAIN}")
