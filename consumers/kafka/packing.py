@@ -17,8 +17,8 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from consumers.jit import inline, kernel
 from consumers.lines import Array
 
-BATCH_BYTES = 64 << 10
-"""A sixteenth of what a topic takes by default."""
+BATCH_BYTES = 60_000
+"""About a sixteenth of what a topic takes by default."""
 _MOST_OVERHEAD = 24
 
 

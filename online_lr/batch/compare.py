@@ -94,11 +94,10 @@ def _figures(rmse: float, mae: float) -> Result:
 
 def _beside(online: dict[str, float], fit: Fit, key: int) -> Result:
     """A key's full fit, and its distance from the online slopes."""
-    slopes, spreads = fit.slopes[key], fit.solution.spreads[key]
-    with np.errstate(all="ignore"):
-        gaps = np.square(np.array([*online.values()], float) - slopes) * spreads[:-1] / spreads[-1]
+    slopes, spreads = fit.slopes[key], np.abs(fit.solution.spreads[key, :-1])
+    gaps = np.square(np.array([*online.values()], float) - slopes) * spreads
     return {
         "intercept": float(fit.intercept[key]),
         "coefficients": dict(zip(online, slopes.tolist(), strict=True)),
-        "distance": known(float(np.sqrt(gaps.sum()))),
+        "distance": known(float(np.sqrt(gaps.sum() / fit.target_spread[key]))),
     }

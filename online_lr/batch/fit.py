@@ -37,6 +37,18 @@ class Fit:
         penalty = self.how.ridge * (np.square(self.slopes) - np.square(miss)).sum(axis=1)
         return np.asarray(np.maximum(solution.swept[:, d, d] + excess - penalty, 0))
 
+    @cached_property
+    def _varies(self) -> Array:
+        """Whether each column's spread is more than rounding."""
+        solution = self.solution
+        sizes = (solution.weight * (1.0 + 1e-4 * solution.counts))[:, None] * solution.means**2
+        return np.asarray(solution.spreads > 1e-28 * sizes)
+
+    @cached_property
+    def target_spread(self) -> Floats:
+        """NaN for a constant target, of which nothing can be explained."""
+        return np.where(self._varies[:, -1], self.solution.spreads[:, -1], np.nan)
+
     @np.errstate(all="ignore")
     def inference(self) -> tuple[dict[str, Floats], Floats]:
         """R² and the residuals' deviation; and the standard errors, with the intercept's last."""
@@ -49,7 +61,7 @@ class Fit:
         # With a ridge the covariance is the sandwich A⁻¹ XᵀX A⁻¹, which is A⁻¹ less this term.
         shrinkage = self.how.ridge * np.square(inverse[:, :, :d]).sum(axis=2)
         errors = np.sqrt(variance[:, None] * (np.einsum("kii->ki", inverse) - shrinkage))
-        figures = {"r_squared": 1 - squares / solution.spreads[:, d]}
+        figures = {"r_squared": 1 - squares / self.target_spread}
         return figures | {"residual_sd": np.sqrt(variance)}, np.where(live, errors, np.nan)
 
     @cached_property
@@ -60,10 +72,10 @@ class Fit:
         """For each column that was left out, the earlier ones that it is a combination of."""
         solution, found = self.solution, {}
         live, size = solution.pivots[key] > 0, np.sqrt(np.abs(solution.spreads[key]))
+        varies = self._varies[key]
         for j in [] if self._has_few[key] else np.flatnonzero(~live).tolist():
             matters = np.abs(solution.swept[key, :j, j]) * size[:j] > 1e-6 * size[j]
-            varies = solution.ranges["low"][key, j] < solution.ranges["high"][key, j]
-            partners = matters & live[:j] & (varies or not self.has_intercept)
+            partners = matters & live[:j] & varies[j]
             found[names[j]] = list(compress(names, partners))
         return found
 

@@ -1,6 +1,6 @@
 """The normal equations, gathered in one pass and solved, all in doubled precision.
 
-They square the problem's condition number, and 32 digits have room for that. The columns are the
+They square the problem's condition number, and 30 digits have room for that. The columns are the
 features, the target, and a column of ones.
 """
 

@@ -92,5 +92,7 @@ def _encode(
         for name in set(numeric) - {key}:
             cells[name] = pl.Series(numbers.parse(cells[name], survey.decimal)[0], nan_to_null=True)
         rows = pl.DataFrame(cells)
+    elif isinstance(rows, pl.DataFrame):  # JSON has no bytes.
+        rows = rows.with_columns(pl.col(pl.Binary).bin.encode("base64"))
     values = json_lines(rows) if isinstance(rows, pl.DataFrame) else rows.cast(pl.Binary).to_list()
     return keys, values, reasons

@@ -112,7 +112,10 @@ class Sender:
         outcome.result()
 
     def _failure(self, error: Exception) -> Failure:
-        return Failure(f"Cannot write to Kafka at {self._address}: {error}")
+        cause = str(error)
+        if isinstance(error, errors.MessageSizeTooLargeError):
+            cause = "a message or a batch is larger than the topic's max.message.bytes allows."
+        return Failure(f"Cannot write to Kafka at {self._address}: {cause}")
 
     def close(self) -> None:
         with suppress(errors.KafkaError):

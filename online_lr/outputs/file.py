@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 MANY_ROWS = 1000
-"""So many are written on another thread, while the next records are learned."""
+"""So many are written to a file on another thread, while the next records are learned."""
 
 
 class FileSink:
@@ -65,7 +65,7 @@ class FileSink:
 
     def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
         self._settle()
-        if len(rows) >= MANY_ROWS:
+        if self._is_file and len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
         else:
             self._write(rows)

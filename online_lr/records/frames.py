@@ -8,6 +8,7 @@ import polars as pl
 from consumers.cursor import Cursor, FileBlock, Mark
 from online_lr.arrays import Array
 from online_lr.records.dialect import Dialect
+from online_lr.records.numbers import as_floats
 
 
 class FrameBlock(FileBlock):
@@ -36,12 +37,11 @@ def sniff(head: pl.DataFrame) -> tuple[Dialect, dict[str, pl.Series]]:
 def quick(
     frame: pl.DataFrame, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[pl.DataFrame, list[pl.Series], Array]:
-    floats, unknown = frame[list(values)], pl.Series(dtype=pl.Float64).clear(count)
-    if set(floats.dtypes) != {pl.Float64}:
-        floats = pl.DataFrame(
-            {c.name: c.cast(pl.Float64) if c.dtype.is_numeric() else unknown for c in floats}
-        )
-    return floats, [_text(frame[name]) for name in texts], np.zeros(count, bool)
+    unknown, floats = pl.Series(dtype=pl.Float64).clear(count), {}
+    for name in values:
+        cells = frame.get_column(name)
+        floats[name] = as_floats(cells) if cells.dtype.is_numeric() else unknown
+    return pl.DataFrame(floats), [_text(frame[name]) for name in texts], np.zeros(count, bool)
 
 
 def careful(

@@ -93,10 +93,9 @@ def _read(data: bytes, dialect: Dialect, is_float: dict[int, bool], quotes: bool
     """One row for each line, with the columns at the places in `is_float`, named by their place."""
     places = range(len(dialect.names) + 1)
     # polars looks at the first bytes for a BOM, and for signs of compression.
-    cover = b"" if data[:1].isdigit() else b"\n"
+    cover = b"" if data[:1].isdigit() else b"0\n"
     return pl.read_csv(
         cover + data,
-        skip_lines=len(cover),
         has_header=False,
         separator=dialect.separator,
         schema={str(place): pl.Float64 if is_float.get(place) else pl.String for place in places},
@@ -109,4 +108,4 @@ def _read(data: bytes, dialect: Dialect, is_float: dict[int, bool], quotes: bool
         missing_columns="insert",
         extra_columns="ignore",
         raise_if_empty=False,
-    )
+    ).slice(1 if cover else 0)

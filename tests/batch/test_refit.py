@@ -177,3 +177,14 @@ def test_any_learner_starts_from_the_refits_theta(cli, learner):
     rows = pl.read_csv(Path("out.csv"))
     assert rows["prediction"][0] == pytest.approx(np.dot(fit, [1, *table.row(1000)[:3]]))
     assert rmse((rows["y"] - rows["prediction"]).to_numpy()) < 1.15
+
+
+@pytest.mark.parametrize("weights", ["", "--half-life 20"])
+@pytest.mark.parametrize("constant", [0.1, 7.3, 1e9 / 3])
+def test_a_constant_target_has_no_r_squared_and_a_settled_column_no_partner(cli, weights, constant):
+    feed = frame(3000).with_columns(flat=constant, late=np.r_[np.arange(100), [constant] * 2900])
+    feed.write_csv("feed.csv")
+    (model,) = cli(f"refit feed.csv --target flat --features a,b {weights}")["models"]
+    assert model["r_squared"] is None and model["intercept"] == pytest.approx(constant)
+    (model,) = cli(f"refit feed.csv --target y --features a,late {weights}")["models"]
+    assert model["collinear"] == ({"late": []} if weights else {})

@@ -350,5 +350,5 @@ def test_a_refused_batch_stops_the_run_before_its_checkpoint(cli, topic):
     small = {"num_partitions": 1, "configs": {"max.message.bytes": "2000"}}
     topic.admin.create_topics({f"{topic.name}-out": small}, wait_for_metadata=True)
     command = f"kafka {topic.words} --target y --state s --stop-at-end"
-    assert "Cannot write to Kafka" in cli.fails(f"{command} --output-topic {topic.name}-out", 1)
+    assert "max.message.bytes" in cli.fails(f"{command} --output-topic {topic.name}-out", 1)
     assert saved_records("s") == 0

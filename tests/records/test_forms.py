@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 import zstandard
 
-from tests.support import DATA, index, needs_data, theta
+from tests.support import DATA, frame, index, needs_data, theta
 
 RANDOM = np.random.default_rng(0)
 TIMES = [datetime(2024, 1, 3, 9, 30) + timedelta(hours=13 * step) for step in range(60)]
@@ -311,3 +311,17 @@ def test_vendors_files_are_read_right(cli, name, facts):
         cli("replay " + shlex.join([*words, "--target", feature, "--features", target]))
         values = pl.read_ndjson("out.jsonl")["y"]
         assert values[-1 if facts["order"] == "newest first" else 0] == value
+
+
+@pytest.mark.parametrize("start", ["\ufeffA", "x^", "(", ""])
+def test_a_line_is_read_the_same_at_the_start_of_a_block(cli, small_blocks, start):
+    lines = [f"{start if n % 7 == 6 else 'B'},{n % 5},{n}" for n in range(700)]
+    Path("feed.csv").write_text("\n".join(["s,x,y", *lines]), "utf-8")
+    whole = cli("replay feed.csv --target y --key s")
+    small_blocks(10)
+    assert cli("replay feed.csv --target y --key s") == whole
+
+
+def test_a_parquet_column_may_be_named_like_a_pattern(cli):
+    frame(50).rename({"a": "^b.*$"}).write_parquet("feed.parquet")
+    assert cli("replay feed.parquet --target y")["learned"] == 50
