@@ -53,7 +53,6 @@ def careful(
 def _text(cells: pl.Series, decimal: str | None = None) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
         return pl.Series(dtype=pl.String).clear(len(cells))
-    if cells.dtype.is_float():
-        cells = cells.cast(pl.Float64)
-    text = cells.cast(pl.String)
+    # It goes without its name, which polars might take for a pattern.
+    text = (cells.cast(pl.Float64) if cells.dtype.is_float() else cells).cast(pl.String).alias("")
     return text.str.replace(r"\.", ",") if decimal == "," and cells.dtype.is_numeric() else text

@@ -91,7 +91,7 @@ def quick(
 
     def column(name: str) -> pl.Series:
         top, *steps = map(str, dialect.paths[name])
-        cells = frame.get_column(top)
+        cells = frame.get_column(top).alias("")
         for step in steps:
             cells = cells.struct[step]
         return cells
