@@ -4,6 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from online_lr.arrays import Array
 from online_lr.flow import Columns, Counts
 from online_lr.learners.state import Estimates
 
@@ -29,24 +32,31 @@ def summarise(
     if columns and estimates:
         keys = keys or [None] * len(estimates.learned)
         chosen = (-estimates.learned).argsort(kind="stable")[:most].tolist()
-        for index in sorted(chosen, key=lambda index: keys[index] or ""):
-            result["models"].append({"key": keys[index]} | _model(columns, estimates, index))
+        chosen.sort(key=lambda index: keys[index] or "")
+        table = {"key": [keys[index] for index in chosen]} | _by_field(columns, estimates, chosen)
+        models = zip(*table.values(), strict=True)
+        result["models"] = [dict(zip(table, model, strict=True)) for model in models]
     return result
 
 
-def _model(columns: Columns, estimates: Estimates, index: int) -> Result:
-    slopes = map(known, estimates.coefficients[index].tolist())
-    model: Result = {
-        "learned": int(estimates.learned[index]),
-        "intercept": known(float(estimates.intercept[index])),
-        "coefficients": dict(zip(columns.features, slopes, strict=True)),
-    }
-    model |= {name: known(values[index].item()) for name, values in estimates.figures.items()}
-    if estimates.standard_errors is not None:
-        *of_slopes, of_intercept = map(known, estimates.standard_errors[index].tolist())
-        model["standard_errors"] = dict(zip(columns.features, of_slopes, strict=True))
-        model["intercept_standard_error"] = of_intercept
-    return model
+def _by_field(columns: Columns, estimates: Estimates, chosen: list[int]) -> dict[str, list[Any]]:
+    """Each field of the chosen models."""
+
+    def plain(values: Array) -> Any:
+        cells = values[chosen].astype(object)
+        cells[~np.isfinite(values[chosen])] = None
+        return cells.tolist()
+
+    def named(values: Array) -> list[Result]:
+        return [dict(zip(columns.features, row, strict=True)) for row in plain(values)]
+
+    fields = {"learned": plain(estimates.learned), "intercept": plain(estimates.intercept)}
+    fields["coefficients"] = named(estimates.coefficients)
+    fields |= {name: plain(values) for name, values in estimates.figures.items()}
+    if (errors := estimates.standard_errors) is not None:
+        fields["standard_errors"] = named(errors[:, :-1])
+        fields["intercept_standard_error"] = plain(errors[:, -1])
+    return fields
 
 
 def busiest(models: list[Result], most: int) -> list[Result]:

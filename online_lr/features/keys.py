@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 class Keys:
     def __init__(self, names: Iterable[str], most: int) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
-        self._most = most
+        self._most, self._known = most, pl.Series(dtype=pl.String)
         self._alike = {_outline(name): name for name in self._numbers}
         self._twins = 0
 
@@ -30,9 +30,10 @@ class Keys:
     def find(self, keys: pl.Series) -> Array:
         """Each key's number, or -1."""
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
-            known = pl.Series(self.names, dtype=pl.String)
+            if len(self._known) < len(self):
+                self._known = pl.Series(self.names, dtype=pl.String)
             numbers = pl.Series(np.arange(len(self), dtype=np.int32))
-            found = keys.replace_strict(known, numbers, default=-1, return_dtype=pl.Int32)
+            found = keys.replace_strict(self._known, numbers, default=-1, return_dtype=pl.Int32)
             return found.to_numpy(writable=True)
         return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
 

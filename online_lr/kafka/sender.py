@@ -1,20 +1,20 @@
 """Send messages to Kafka, never far ahead of what the brokers have confirmed."""
 
-import itertools
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from kafka import KafkaProducer, TopicPartition, errors
 from kafka.partitioner import murmur2
 
 from consumers.kafka import packing
 from consumers.kafka.cluster import Cluster
+from online_lr.arrays import Array
 from online_lr.errors import Failure
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Sender:
         defaults["batch_size"] = packing.BATCH_BYTES
         self.producer = cluster.client(KafkaProducer, **defaults | options)
         self._in_transactions = "transactional_id" in options
-        self._unconfirmed, self._turns = 0, itertools.count()
+        self._unconfirmed = self._turn = 0
         self._errors: list[Exception] = []
 
     def send(
@@ -51,17 +51,24 @@ class Sender:
     def send_all(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
         """A key goes to the partition that Java clients choose. Messages with none take turns."""
         with self._sending(len(values)):
-            count, runs = len(self.producer.partitions_for(topic)), defaultdict(list)
-            for i, key in enumerate(keys):
-                runs[(next(self._turns) if key is None else _hash(key)) % count].append(i)
-            for partition, run in runs.items():
-                if len(run) < FEW:
-                    for i in run:
-                        self.send(topic, values[i], keys[i], partition)
-                else:
-                    messages = [keys[i] for i in run], [values[i] for i in run]
+            partitions = self._partitions(topic, keys)
+            all_keys, all_values = np.array(keys, object), np.array(values, object)
+            for partition in np.unique(partitions).tolist():
+                its = partitions == partition
+                run = all_keys[its].tolist(), all_values[its].tolist()
+                if its.sum() >= FEW:
                     place = TopicPartition(topic, partition)
-                    packing.enqueue(self.producer, place, *messages, self._errors.append)
+                    packing.enqueue(self.producer, place, *run, self._errors.append)
+                else:
+                    for key, value in zip(*run, strict=True):
+                        self.send(topic, value, key, partition)
+
+    def _partitions(self, topic: str, keys: Sequence[bytes | None]) -> Array:
+        hashes = {key: -1 if key is None else _hash(key) for key in set(keys)}
+        numbers = np.fromiter(map(hashes.__getitem__, keys), np.int64, len(keys))
+        turns = np.arange(self._turn, self._turn + len(keys))
+        self._turn += len(keys)
+        return np.where(numbers < 0, turns, numbers) % len(self.producer.partitions_for(topic))
 
     @contextmanager
     def _sending(self, weight: int) -> Iterator[None]:

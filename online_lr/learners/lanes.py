@@ -73,6 +73,23 @@ def store(typing: Any, array: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any) -> Any:
+    """Have a contiguous array brought into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = context.make_array(array)(context, builder, values[0])
+        size, start = builder.mul(fields.nitems, fields.itemsize), fields.nitems.type(0)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, start, size, size.type(64)) as (offset, _):
+            line = cgutils.pointer_add(builder, fields.data, offset, cgutils.voidptr_t)
+            builder.call(hint, [line, _INDEX(0), _INDEX(2), _INDEX(1)])
+        return context.get_dummy_value()
+
+    return types.void(array), emit
+
+
+@intrinsic
 def spread(typing: Any, number: Any) -> Any:
     """The same number in every lane."""
     return _lanes(number), _widening(lambda builder, vector: vector)

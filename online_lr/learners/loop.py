@@ -11,7 +11,7 @@ import numpy as np
 from consumers.jit import inline, kernel
 from online_lr.arrays import LARGEST, Array, Floats, Record
 from online_lr.learners import guard, scores
-from online_lr.learners.lanes import Lanes, load, store
+from online_lr.learners.lanes import Lanes, load, prefetch, store
 from online_lr.learners.state import LAST, STAGED, Action, Flag, Lesson, Turn
 
 
@@ -39,6 +39,12 @@ def run(
             _stage(rows, i, order, steps, x)
         step = steps[_nth(order, i)]
         key, row = np.uint32(step.key), rows[i % STAGED]
+        if len(order) and i + STAGED < len(steps):
+            coming = steps[order[i + STAGED]].key
+            if coming != steps[order[i + STAGED - 1]].key:
+                prefetch(columns[coming])
+                prefetch(members[coming])
+                prefetch(matrices[coming])
         state = models[key], columns[key], members[key], matrices[key]
         turn = Turn(options[0], *state, x.shape[1], row, work)
         _take(learner, turn, step, tickets)

@@ -5,12 +5,11 @@ import polars as pl
 
 from online_lr.arrays import Array, Floats, is_usable
 from online_lr.flow import Examples, Reason, Records
-from online_lr.learners.state import Action
+from online_lr.learners.state import Action, Flag
 from online_lr.settings import Settings
 
-_FLAGS = pl.Series(
-    "flag", [None, "jump", "outlier", "stuck", None, None], pl.Enum(["jump", "outlier", "stuck"])
-)
+_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None]).cast(pl.Categorical)
+"""By `Flag`. They are no strings, since only users' text is checked before it is written."""
 
 
 def predictions(
@@ -34,7 +33,9 @@ def predictions(
     numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | current
     numbers |= {"lower": prediction - margin, "upper": prediction + margin, "z": z}
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    named = _FLAGS.gather(flags.astype(np.uint32)) if flags.any() else _FLAGS.clear(len(flags))
+    named = _FLAGS.new_from_index(Flag.NONE, len(flags))
+    if flags.any():
+        named = _FLAGS.gather(flags.astype(np.uint32))
     return pl.DataFrame([*_labels(settings, records, steps, rows), *columns, named]), rows
 
 

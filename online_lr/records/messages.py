@@ -91,13 +91,13 @@ def quick(
 
     def column(name: str) -> pl.Series:
         top, *steps = map(str, dialect.paths[name])
-        cells = frame.get_column(top).alias("")
+        cells = frame.get_column(top)
         for step in steps:
             cells = cells.struct[step]
-        return cells
+        return cells.alias(name) if steps else cells
 
-    floats = pl.DataFrame({name: numbers.as_floats(column(name)) for name in values})
-    return floats, [column(name) for name in texts], np.zeros(count, bool)
+    floats = pl.DataFrame([numbers.as_floats(column(name)) for name in values])
+    return floats, [column(name).alias("") for name in texts], np.zeros(count, bool)
 
 
 def _read(data: bytes, count: int, schema: dict[str, Any]) -> pl.DataFrame:

@@ -31,14 +31,20 @@ def quick(
     frame = _read(data, dialect, wanted | dict.fromkeys(strings, False), quotes)
     if frame.height != count:
         raise pl.exceptions.ComputeError("the rows are not the lines")
-    doubtful = frame[str(width - 1)].is_null() | frame[str(width)].is_not_null()
+    doubtful = _nulls(frame[str(width - 1)]) | ~_nulls(frame[str(width)])
     read = [frame[str(place)] for place in strings]
     if commas:
         read = [cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) for cells in read]
     numeric = frame[list(map(str, floats))]
     if set(floats) & set(strings):
         numeric = numeric.cast(pl.Float64, strict=False)
-    return numeric, read, doubtful.to_numpy(writable=True)
+    return numeric, read, doubtful
+
+
+def _nulls(cells: pl.Series) -> Array:
+    if cells.null_count() in (0, len(cells)):  # Asking polars costs as much as a thousand records.
+        return np.full(len(cells), cells.has_nulls())
+    return cells.is_null().to_numpy()
 
 
 def careful(
@@ -94,7 +100,7 @@ def _read(data: bytes, dialect: Dialect, is_float: dict[int, bool], quotes: bool
     places = range(len(dialect.names) + 1)
     # polars looks at the first bytes for a BOM, and for signs of compression.
     cover = b"" if data[:1].isdigit() else b"0\n"
-    return pl.read_csv(
+    frame = pl.read_csv(
         cover + data,
         has_header=False,
         separator=dialect.separator,
@@ -108,4 +114,5 @@ def _read(data: bytes, dialect: Dialect, is_float: dict[int, bool], quotes: bool
         missing_columns="insert",
         extra_columns="ignore",
         raise_if_empty=False,
-    ).slice(1 if cover else 0)
+    )
+    return frame.slice(1) if cover else frame
