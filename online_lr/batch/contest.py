@@ -38,7 +38,8 @@ class Contest:
         self._charts, self._tickets, self._steps = charts, 0, 0
         self._next_look = 1 if charts else sys.maxsize
         """The step after which the traces next look at θ."""
-        self._online.run(np.zeros(0, STEP), np.zeros((0, width)))  # Kernels load off the clock.
+        for bank in (self._online, self._walk):  # Kernels load off the clock.
+            bank.run(np.zeros(0, STEP), np.zeros((0, width)))
         self.fitter.moments.add(np.zeros(0, STEP), np.zeros((width, 0)))
         self._river = None
         if river:
