@@ -10,8 +10,9 @@ import numpy as np
 
 from online_lr.arrays import Array, Floats
 from online_lr.batch import descent
-from online_lr.batch.moments import Solution
+from online_lr.batch.moments import ROUNDING_GROWTH, Solution
 from online_lr.errors import listed
+from online_lr.learners.rls import ROUNDING
 from online_lr.settings.options import Fitting
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,9 @@ class Fit:
     def _varies(self) -> Array:
         """Whether each column's spread is more than rounding."""
         solution = self.solution
-        sizes = (solution.weight * (1.0 + 1e-4 * solution.counts))[:, None] * solution.means**2
-        return np.asarray(solution.spreads > 1e-28 * sizes)
+        growth = 1.0 + ROUNDING_GROWTH * solution.counts
+        sizes = (solution.weight * growth)[:, None] * solution.means**2
+        return np.asarray(solution.spreads > ROUNDING * sizes)
 
     @cached_property
     def target_spread(self) -> Floats:

@@ -19,6 +19,8 @@ from online_lr.learners.state import HIGH, LANES, LAST, LOW, padded
 
 BATCH = 16
 """A key's records are summed so many at a time, whatever the blocks that they come in."""
+ROUNDING_GROWTH = 1e-4
+"""Long sums round more, by this share for each record."""
 TOTALS = np.dtype([("learned", "i8"), ("time", "i8"), ("halvings", "f8"), ("decays", "f8", BATCH)])
 
 
@@ -201,7 +203,7 @@ def _solve(
         for j in range(d):
             high[j, j], low[j, j] = doubled.add(high[j, j], low[j, j], ridge, 0.0)
         for j in range(d):
-            raw_squares = pivots[key, j] * (1.0 + 1e-4 * count)  # Long sums round more.
+            raw_squares = pivots[key, j] * (1.0 + ROUNDING_GROWTH * count)
             pivots[key, j] = 0.0
             enough = count >= d + intercept or ridge > 0.0
             if enough and not is_rounding(high[j, j], centred[key, j, j], raw_squares):

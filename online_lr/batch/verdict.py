@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from online_lr.arrays import Floats
+from online_lr.batch.contenders import ONLINE
 from online_lr.result import Result
 
 LEVEL = 0.05
@@ -31,9 +32,9 @@ def judge(sums: Floats, counts: Floats, rival: str) -> Result:
         if spread := math.hypot(*deviations) * math.sqrt(len(sums) / (len(sums) - 1)):
             statistic = float(sums.sum() / spread)
             p_value = float(2 * stdtr(len(sums) - 1, -abs(statistic)))
-            winner = None if p_value >= LEVEL else "online" if statistic < 0 else rival
+            winner = None if p_value >= LEVEL else ONLINE if statistic < 0 else rival
             verdict |= {"winner": winner, "statistic": statistic, "p_value": p_value}
-    words = {None: "no evidence", "online": "online is better", rival: "online is worse"}
+    words = {None: "no evidence", ONLINE: "online is better", rival: "online is worse"}
     return verdict | {"verdict": words[verdict["winner"]]}
 
 

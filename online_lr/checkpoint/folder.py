@@ -90,10 +90,10 @@ class Folder:
 
     def pin(self, number: int | None = None) -> None:
         """Keep this checkpoint, or the last, until another is pinned. So a change can be undone."""
-        for each in [number] if number else self.numbers()[-1:]:
+        if number := number or max(self.numbers(), default=None):
             for file in self.path.glob("keep.[0-9]*"):
                 file.unlink()
-            (self.path / f"keep.{each}").touch()
+            (self.path / f"keep.{number}").touch()
 
 
 def worth_keeping(saved_at: Mapping[int, float]) -> set[int]:

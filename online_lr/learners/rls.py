@@ -11,12 +11,14 @@ from online_lr.learners.lanes import Lanes, fma, lane, load, spread, store, wher
 from online_lr.learners.state import LANES, MEAN, PIVOT, PLACES, SPREAD, Lesson, Turn
 
 NEGLIGIBLE = 1e-200
+ROUNDING = 1e-28
+"""The share of a column's raw squares that rounding alone can leave as its spread."""
 
 
 @inline
 def is_rounding(pivot: float, spread: float, raw_squares: float) -> bool:
     """Whether all that is new in a column could be rounding: it is constant or collinear."""
-    return pivot <= 1e-22 * spread + 1e-28 * raw_squares + NEGLIGIBLE
+    return pivot <= 1e-22 * spread + ROUNDING * raw_squares + NEGLIGIBLE
 
 
 @inline

@@ -1,5 +1,6 @@
 """Models, fits and comparisons, for a terminal."""
 
+from online_lr.batch.contenders import HINDSIGHT, NO_CHANGE, ONLINE, WALK_FORWARD
 from online_lr.errors import shorten
 from online_lr.result import Result
 from online_lr.views import words
@@ -83,11 +84,11 @@ def compare(result: Result) -> Parts:
     if "verdicts" not in result:
         return
     for test in result["verdicts"]:
-        style = {"online": "bold green", None: "bold"}.get(test["winner"], "bold red")
+        style = {ONLINE: "bold green", None: "bold"}.get(test["winner"], "bold red")
         yield line(words.verdict(test), style)
-    labels = {"hindsight": "full fit (hindsight)", "walk-forward": "walk-forward refit"}
-    labels["no change"] = f"no change ({result['no_change']})"
-    baseline, rows = result["contenders"]["no change"]["rmse"], []
+    labels = {HINDSIGHT: "full fit (hindsight)", WALK_FORWARD: "walk-forward refit"}
+    labels[NO_CHANGE] = f"no change ({result['no_change']})"
+    baseline, rows = result["contenders"][NO_CHANGE]["rmse"], []
     for name, each in result["contenders"].items():
         errors = (
             number(each["rmse"], 4),
@@ -106,7 +107,7 @@ def _verdicts_by_key(result: Result) -> Parts:
         [
             shorten(model["key"], 24),
             *(test["verdict"] for test in model["verdicts"]),
-            number(model["contenders"]["online"]["rmse"], 4),
+            number(model["contenders"][ONLINE]["rmse"], 4),
             number(model["refit"]["distance"], 3),
         ]
         for model in shown_keys(result["models"])

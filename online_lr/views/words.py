@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from online_lr.batch.contenders import NO_CHANGE, ONLINE
 from online_lr.errors import shorten
 
 Result: TypeAlias = dict[str, Any]  # Importing `result` would load numpy for every error message.
@@ -75,11 +76,11 @@ def sparkline(values: Sequence[float | None]) -> str:
 
 
 def verdict(test: Result) -> str:
-    rival = '"no change"' if test["against"] == "no change" else "the walk-forward refit"
+    rival = '"no change"' if test["against"] == NO_CHANGE else "the walk-forward refit"
     if test["p_value"] is None:
         return f"No evidence of a difference from {rival}."
     chance = "p < 0.001" if test["p_value"] < 0.001 else f"p = {test['p_value']:.2g}"
     if test["winner"] is None:
         return f"No evidence of a difference from {rival} ({chance})."
-    way = "better" if test["winner"] == "online" else "worse"
+    way = "better" if test["winner"] == ONLINE else "worse"
     return f"The online model is {way} than {rival} ({chance})."
