@@ -16,6 +16,12 @@ def count(data: bytes) -> int:
     return _count(np.frombuffer(data, np.uint8))
 
 
+def bounds(data: bytes) -> Array:
+    """Line i is `data[bounds[i]:bounds[i + 1]]`."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+    return np.concatenate([[0], ends + 1])
+
+
 def gather(buffer: Array, starts: Array, sizes: Array, for_newline: bytes = b" ") -> bytes:
     """These parts of a buffer, each as one line."""
     starts, sizes = np.array(starts), np.maximum(sizes, 0)

@@ -51,9 +51,9 @@ class Block(ABC):
 
     @cached_property
     def bounds(self) -> NDArray[np.intp]:
-        """Line i is `data[bounds[i]:bounds[i + 1]]`."""
-        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n"))
-        return np.concatenate([[0], ends + 1])
+        from consumers import lines
+
+        return lines.bounds(self.data)
 
     def line(self, index: int) -> bytes:
         return self.data[self.bounds[index] : self.bounds[index + 1]].rstrip(b"\r\n")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka.admin import ConfigResource
 from kafka.protocol.consumer import IsolationLevel
 
 from consumers.source import SourceError, Unreachable, WrongSource
@@ -104,6 +105,15 @@ class Cluster:
             raise error(topic)
         partitions = sorted(each["partition_index"] for each in found["partitions"])
         return TopicFacts(str(found["topic_id"] or ""), partitions)
+
+    def batch_limit(self, topic: str) -> int | None:
+        """The most bytes that a topic takes at once. None if the brokers will not say."""
+        name = "max.message.bytes"
+        with suppress(errors.KafkaError, KeyError):
+            asked = [ConfigResource("TOPIC", topic, [name])]
+            found = self.admin.describe_configs(asked, config_filter="all")
+            return int(found["topic"][topic][name]["value"])
+        return None
 
     def offsets(self, topic: str, partitions: Iterable[int], when: int) -> dict[int, int]:
         """For each partition the offset at `EARLIEST`, `LATEST`, or a time in milliseconds."""

@@ -5,7 +5,7 @@ batch: the library still numbers, checksums, sends and retries it, and runs the 
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,45 +15,49 @@ from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from consumers.jit import inline, kernel
+from consumers.kafka.outgoing import Messages
 from consumers.lines import Array
 
-BATCH_BYTES = 60_000
-"""About a sixteenth of what a topic takes by default."""
 _MOST_OVERHEAD = 24
+"""Of a record, besides its key and value."""
+_BATCH_HEADER = 61
+
+
+def adapt(producer: Any) -> None:
+    """Splitting a batch that is too large needs a future for each message. Have it fail instead."""
+    producer._sender._can_split = lambda batch, error: False
 
 
 def enqueue(
     producer: Any,
     place: TopicPartition,
-    keys: Sequence[bytes | None],
-    values: Sequence[bytes],
+    messages: Messages,
+    batch_bytes: int,
     on_error: Callable[[Exception], object],
-) -> None:
-    """Queue messages for one partition, behind those that were sent before."""
+) -> Any:
+    """Queue messages for one partition, behind those sent before. Return the last one's future."""
     if (transactions := producer._transaction_manager) and transactions.is_transactional():
         transactions.maybe_add_partition_to_transaction(place)
-    # Splitting a batch that is too large needs a future for each message. It fails instead.
-    producer._sender._can_split = lambda batch, error: False
 
-    key_sizes = np.array([-1 if key is None else len(key) for key in keys])
-    value_sizes = np.fromiter(map(len, values), np.int64, len(values))
-    texts = [np.frombuffer(b"".join(filter(None, each)), np.uint8) for each in (keys, values)]
-    packed = np.empty(sum(map(len, texts)) + _MOST_OVERHEAD * len(values), np.uint8)
-    cuts = np.empty((len(values), 3), np.int64)
-    made = _pack(texts[0], key_sizes, texts[1], value_sizes, packed, cuts)
+    values, keys = (np.frombuffer(each, np.uint8) for each in (messages.values, messages.keys))
+    packed = np.empty(messages.size + _MOST_OVERHEAD * len(messages), np.uint8)
+    cuts = np.empty((len(messages), 3), np.int64)
+    made = _pack(values, keys, messages.rows, batch_bytes - _BATCH_HEADER, packed, cuts)
 
     accumulator = producer._accumulator
     for start, end, count in cuts[:made].tolist():
         batch = ProducerBatch(place, _records(packed[start:end].data, count))
-        FutureRecordMetadata(batch.produce_future, 0, -1, None, -1, -1, -1).add_errback(on_error)
+        sent = FutureRecordMetadata(batch.produce_future, 0, -1, None, -1, -1, -1)
+        sent.add_errback(on_error)
         with accumulator._tp_lock(place):
             accumulator._batches[place].append(batch)
             accumulator._incomplete.add(batch)
     producer._sender.wakeup()
+    return sent
 
 
 def _records(packed: memoryview, count: int) -> Any:
-    records = MemoryRecordsBuilder(2, 0, BATCH_BYTES)
+    records = MemoryRecordsBuilder(2, 0, batch_size=len(packed))  # Full, so `send()` adds no more.
     builder = records._builder
     builder._buffer += packed
     builder._first_timestamp = builder._max_timestamp = int(time.time() * 1000)
@@ -62,23 +66,20 @@ def _records(packed: memoryview, count: int) -> Any:
 
 
 @kernel
-def _pack(
-    keys: Array, key_sizes: Array, values: Array, value_sizes: Array, out: Array, cuts: Array
-) -> int:
+def _pack(values: Array, keys: Array, rows: Array, room: int, out: Array, cuts: Array) -> int:
     """Write records of Kafka's message format 2. Return how many batches they make, each a row of
     `cuts`: its start, its end and its count."""
-    at = key_at = value_at = start = count = batch = 0
-    for i in range(len(key_sizes)):
-        key = keys[key_at : key_at + max(key_sizes[i], 0)]
-        value = values[value_at : value_at + value_sizes[i]]
-        key_at, value_at = key_at + len(key), value_at + len(value)
-        if count and at - start + len(key) + len(value) > BATCH_BYTES:
+    at = start = count = batch = 0
+    for row in rows:
+        key = keys[row.key_at : row.key_at + max(row.key_size, 0)]
+        value = values[row.value_at : row.value_at + row.value_size]
+        if count and at - start + len(key) + len(value) + _MOST_OVERHEAD > room:
             start, count, batch = at, 0, batch + 1
-        widths = _width(count) + _width(key_sizes[i]) + _width(len(value))
+        widths = _width(count) + _width(row.key_size) + _width(len(value))
         at = _varint(out, at, widths + len(key) + len(value) + 3)
         out[at] = out[at + 1] = 0  # No attributes, and the batch's own time.
         at = _varint(out, at + 2, count)
-        at = _copy(out, _varint(out, at, key_sizes[i]), key)
+        at = _copy(out, _varint(out, at, row.key_size), key)
         at = _copy(out, _varint(out, at, len(value)), value)
         at, count = _varint(out, at, 0), count + 1  # No headers.
         cuts[batch, 0], cuts[batch, 1], cuts[batch, 2] = start, at, count

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, pairwise
+from functools import partial
 
 import polars as pl
 
 from consumers.cursor import Cursor, Mark
 from consumers.replay import changed
 from consumers.source import BLOCK_BYTES
+from online_lr.background import ahead
 from online_lr.errors import Mistake
 from online_lr.records.dialect import MAX_COLUMNS
 from online_lr.records.frames import FrameBlock
@@ -24,8 +24,9 @@ BLOCKS_IN_A_READ = 6
 def blocks(
     path: str, start: Cursor, saved: Mark | None, settings: Settings
 ) -> Iterator[FrameBlock]:
+    stored = os.path.getsize(path)
     with open(path, "rb") as file:
-        file.seek(max(os.path.getsize(path) - 65536, 0))
+        file.seek(max(stored - 65536, 0))
         start = start.past(file.read(), 0)
     if saved and saved.crc != start.crc:
         raise changed(start, saved)
@@ -43,16 +44,14 @@ def blocks(
         frame = _flat(scan.slice(total - first - count if backwards else first, count).collect())
         return frame.reverse() if backwards else frame
 
-    with ThreadPoolExecutor(1, "parquet") as pool:
-        reads = (pool.submit(read, first) for first in range(done, total, size))
-        for current, _ in pairwise(chain(reads, [None])):  # The next is under way.
-            for part in current.result().iter_slices(rows) if current else ():
-                block = FrameBlock(replace(start, line=done), part)
-                if backwards:
-                    block.renumber = lambda row: total + 1 - row
-                done += part.height
-                block.stored = os.path.getsize(path) * done // total
-                yield block
+    for frame in ahead([partial(read, first) for first in range(done, total, size)], threads=1):
+        for part in frame.iter_slices(rows):
+            block = FrameBlock(replace(start, line=done), part)
+            if backwards:
+                block.renumber = lambda row: total + 1 - row
+            done += part.height
+            block.stored = stored * done // total
+            yield block
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

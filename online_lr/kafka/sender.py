@@ -2,32 +2,32 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 from kafka import KafkaProducer, TopicPartition, errors
-from kafka.partitioner import murmur2
 
 from consumers.kafka import packing
 from consumers.kafka.cluster import Cluster
+from consumers.kafka.outgoing import NO_KEY, Messages
 from online_lr.arrays import Array
 from online_lr.errors import Failure
 
 log = logging.getLogger(__name__)
 
-MOST_UNCONFIRMED = 100_000
+MOST_UNCONFIRMED_BYTES = 16 << 20
+FUTURE_BYTES = 2000
+"""About what a message that goes alone takes up besides its value."""
+BATCH_BYTES, SAFE_BATCH_BYTES = 500_000, 60_000
+"""The second is for where a topic's limit is not known. By default that is 1 MB."""
 FEW = 20
 """So few messages for a partition go one by one, which lets them join a batch that waits."""
 PATIENCE_SECONDS = 5
-
-
-@lru_cache(100_000)
-def _hash(key: bytes) -> int:
-    return int(murmur2(key)) & 0x7FFFFFFF
 
 
 class Sender:
@@ -35,54 +35,64 @@ class Sender:
         self._address, self._stop = cluster.address, stop
         # An outage is waited out, however long it lasts.
         defaults = {"delivery_timeout_ms": 2**31 - 1, "max_block_ms": 30_000}
-        defaults["batch_size"] = packing.BATCH_BYTES
+        defaults["batch_size"] = SAFE_BATCH_BYTES
         self.producer = cluster.client(KafkaProducer, **defaults | options)
+        packing.adapt(self.producer)
+        self._batch_limit = cache(cluster.batch_limit)
         self._in_transactions = "transactional_id" in options
-        self._unconfirmed = self._turn = 0
+        self._unconfirmed = deque[tuple[Any, int]]()  # Futures, and the bytes that each stands for.
+        self._bytes = self._turn = 0
         self._errors: list[Exception] = []
 
     def send(
         self, topic: str, value: bytes, key: bytes | None, partition: int | None = None
     ) -> None:
-        with self._sending(10):  # Each has a future, and so weighs more.
+        with self._explaining():
             sent = self.producer.send(topic, value, key, partition=partition)
-            sent.add_errback(self._errors.append)
+            self._keep_pace(sent.add_errback(self._errors.append), len(value) + FUTURE_BYTES)
 
-    def send_all(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
+    def send_all(self, topic: str, messages: Messages) -> None:
         """A key goes to the partition that Java clients choose. Messages with none take turns."""
-        with self._sending(len(values)):
-            partitions = self._partitions(topic, keys)
-            all_keys, all_values = np.array(keys, object), np.array(values, object)
-            for partition in np.unique(partitions).tolist():
-                its = partitions == partition
-                run = all_keys[its].tolist(), all_values[its].tolist()
-                if its.sum() >= FEW:
+        with self._explaining():
+            partitions = self._partitions(topic, messages)
+            for partition in np.flatnonzero(np.bincount(partitions)).tolist():
+                its = messages.only(np.flatnonzero(partitions == partition))
+                if len(its) >= FEW:
+                    size = min(self._batch_limit(topic) or SAFE_BATCH_BYTES, BATCH_BYTES)
                     place = TopicPartition(topic, partition)
-                    packing.enqueue(self.producer, place, *run, self._errors.append)
+                    sent = packing.enqueue(self.producer, place, its, size, self._errors.append)
+                    self._keep_pace(sent, its.size)
                 else:
-                    for key, value in zip(*run, strict=True):
+                    for key, value in its:
                         self.send(topic, value, key, partition)
 
-    def _partitions(self, topic: str, keys: Sequence[bytes | None]) -> Array:
-        hashes = {key: -1 if key is None else _hash(key) for key in set(keys)}
-        numbers = np.fromiter(map(hashes.__getitem__, keys), np.int64, len(keys))
-        turns = np.arange(self._turn, self._turn + len(keys))
-        self._turn += len(keys)
-        return np.where(numbers < 0, turns, numbers) % len(self.producer.partitions_for(topic))
+    def _partitions(self, topic: str, messages: Messages) -> Array:
+        hashes, turns = messages.rows["hash"], self._turn + np.arange(len(messages))
+        self._turn += len(messages)
+        return np.where(hashes == NO_KEY, turns, hashes) % len(self.producer.partitions_for(topic))
+
+    def _keep_pace(self, sent: Any, size: int) -> None:
+        """Wait for the oldest messages while too many are on their way."""
+        queue = self._unconfirmed
+        queue.append((sent, size))
+        self._bytes += size
+        while queue and (queue[0][0].is_done or self._bytes > MOST_UNCONFIRMED_BYTES):
+            self.wait(lambda: queue[0][0].is_done or queue[0][0].get(PATIENCE_SECONDS))
+            self._bytes -= queue.popleft()[1]
+        self._check()
 
     @contextmanager
-    def _sending(self, weight: int) -> Iterator[None]:
+    def _explaining(self) -> Iterator[None]:
         try:
             yield
         except errors.KafkaError as error:
             raise self._failure(error) from error
-        self._unconfirmed += weight
-        if self._unconfirmed >= MOST_UNCONFIRMED:
-            self.flush()
 
     def flush(self) -> None:
-        self._unconfirmed = 0
         self.wait(lambda: self.producer.flush(PATIENCE_SECONDS))
+        self._check()
+
+    def _check(self) -> None:
         if self._errors:
             raise self._failure(self._errors[0]) from self._errors[0]
 

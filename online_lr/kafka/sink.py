@@ -5,6 +5,7 @@ import polars as pl
 from consumers.kafka.merge import MessageBlock
 from online_lr.arrays import Array
 from online_lr.flow import Records
+from online_lr.kafka.encoding import as_messages, json_lines
 from online_lr.kafka.sender import Sender
 
 
@@ -24,8 +25,8 @@ class TopicSink:
             places = pl.Series([block.place(line) for line in lines], dtype=pl.String)
             rows = rows.with_columns(place=places)
         # A constant key keeps the predictions of a single model in one partition, in order.
-        keys = rows["key"].cast(pl.Binary).to_list() if "key" in rows.columns else [b""] * len(rows)
-        self._sender.send_all(self._topic, keys, json_lines(rows))
+        keys = rows["key"] if "key" in rows.columns else b""
+        self._sender.send_all(self._topic, as_messages(json_lines(rows), keys))
 
     def written(self) -> None:
         """Messages cannot be taken back."""
@@ -37,7 +38,3 @@ class TopicSink:
 
     def close(self) -> None:
         """The sender is its owner's to close."""
-
-
-def json_lines(rows: pl.DataFrame) -> list[bytes]:
-    return rows.write_ndjson().encode().split(b"\n")[:-1]

@@ -14,6 +14,7 @@ from kafka import TopicPartition
 
 from consumers.kafka import batches
 from consumers.kafka.cluster import Cluster
+from consumers.kafka.outgoing import Messages
 from consumers.kafka.start import Reading
 from consumers.kafka.topic import Topic as Source
 from online_lr.kafka.sender import Sender
@@ -333,11 +334,13 @@ def test_bulk_sending_equals_the_stock_producer(topic, keyed):
     stock.flush()
     expected = topic.read()
 
+    starts = np.cumsum(sizes) - sizes
+    messages = Messages.of(b"".join(values), starts, sizes, keys, np.arange(len(keys)))
     with closing(Cluster({"bootstrap_servers": [topic.address]})) as cluster:
         cluster.ensure(ours := f"{topic.name}-bulk", 3 if keyed else 1)
         with closing(Sender(cluster, threading.Event())) as sender:
             for start, end in pairwise([0, 3, 1000, 1005, len(values)]):
-                sender.send_all(ours, keys[start:end], values[start:end])
+                sender.send_all(ours, messages.only(np.arange(start, end)))
             sender.flush()
     found = topic.read(ours)
     fields = attrgetter("partition", "offset", "key", "value", "headers")
@@ -345,10 +348,41 @@ def test_bulk_sending_equals_the_stock_producer(topic, keyed):
     assert all(0 <= each.timestamp - expected[0].timestamp < 600_000 for each in found)
 
 
-def test_a_refused_batch_stops_the_run_before_its_checkpoint(cli, topic):
+def draining_to_a_limited_topic(topic, limit):
     topic.create().send(frame(3000))
-    small = {"num_partitions": 1, "configs": {"max.message.bytes": "2000"}}
+    small = {"num_partitions": 1, "configs": {"max.message.bytes": str(limit)}}
     topic.admin.create_topics({f"{topic.name}-out": small}, wait_for_metadata=True)
-    command = f"kafka {topic.words} --target y --state s --stop-at-end"
-    assert "max.message.bytes" in cli.fails(f"{command} --output-topic {topic.name}-out", 1)
+    return f"kafka {topic.words} --target y --state s --stop-at-end --output-topic {topic.name}-out"
+
+
+def test_batches_fit_the_topics_limit(cli, topic):
+    cli(draining_to_a_limited_topic(topic, 20_000))
+    offsets = [json.loads(each.value)["offset"] for each in topic.read(f"{topic.name}-out")]
+    assert offsets == list(range(3000))
+
+
+def test_a_refused_message_stops_the_run_before_its_checkpoint(cli, topic):
+    assert "max.message.bytes" in cli.fails(draining_to_a_limited_topic(topic, 100), 1)
     assert saved_records("s") == 0
+
+
+UNTIDY = {
+    "table": 'Prices\n\nsym;p;note\n A ;1,5;"x;y"\nB;2,5\n\n;n/a;z\r\nA;1.234,5;\n',
+    "json": '{"sym":" A ","p":1.5,"note":"x;y"}\n{"sym":"B",\n\n'
+    '{"sym":null,"p":null,"note":"z"}\r\n{"sym":"A","p":1234.5,"note":null}',
+}
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+@pytest.mark.parametrize("form", UNTIDY)
+def test_publish_sends_whole_records_and_counts_the_rest(cli, topic, form, keyed):
+    Path("feed").write_bytes(UNTIDY[form].encode())
+    result = cli(f"publish feed {topic.words} {'--key sym' * keyed}")
+    assert (result["sent"], result["broken"]) == (3, 1)
+    found = topic.read()
+    assert [each.key for each in found] == ([b"A", None, b"A"] if keyed else [None] * 3)
+    assert [json.loads(each.value) for each in found] == [
+        {"sym": " A ", "p": 1.5, "note": "x;y"},
+        {"sym": None, "p": None, "note": "z"},
+        {"sym": "A", "p": 1234.5, "note": None},
+    ]
