@@ -1,12 +1,15 @@
 """A sheet of a workbook as CSV, so that it is read by the same rules as its export would be."""
 
-import csv
 import io
 import zipfile
+from itertools import repeat
 from typing import IO, Any
 
+import numpy as np
+import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
+from online_lr.arrays import Array
 from online_lr.errors import Mistake
 
 MAX_BYTES = 1 << 30
@@ -26,12 +29,21 @@ def as_csv(file: IO[bytes], sheet: str | None) -> bytes:
         rows = chosen.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise Mistake(f"This is no workbook ({error}). If it is a zip, unpack it.") from None
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode()
+    cells = _as_text(np.array(rows, object).ravel("F"))
+    starts = range(0, len(cells), len(rows) or 1)
+    table = pl.DataFrame({str(start): cells.slice(start, len(rows)) for start in starts})
+    table.write_csv(text := io.BytesIO(), include_header=False)
+    return text.getvalue()
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else value
-    return " ".join(value.splitlines()) if isinstance(value, str) else value
+def _as_text(cells: Array) -> pl.Series:
+    """polars spells the ordinary numbers, which are most cells, several times faster."""
+    is_number = np.fromiter(map(isinstance, cells, repeat(float)), bool, len(cells))
+    numbers = np.where(is_number, cells, np.inf).astype(float)
+    others = np.flatnonzero(np.abs(numbers) >= 1e15)
+    text = pl.Series(numbers).cast(pl.String).str.strip_suffix(".0")
+    return text.scatter(others, pl.Series(map(_spelled, cells[others]), dtype=pl.String))
+
+
+def _spelled(cell: Any) -> str | None:
+    return f"{cell:.0f}" if isinstance(cell, float) else " ".join(str(cell).splitlines()) or None

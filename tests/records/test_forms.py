@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 import zstandard
 
+from online_lr.inputs import workbook
 from tests.support import DATA, frame, index, needs_data, theta
 
 RANDOM = np.random.default_rng(0)
@@ -163,6 +164,27 @@ def test_parquet_and_excel(cli, expected, rows):
             sheet.write_row(number, 0, row)
     assert cli(f"replay feed.parquet {TASK}") == cli(f"replay feed.xlsx {TASK}") == expected
     assert "no sheet 'x'" in cli.fails(f"replay feed.xlsx {TASK} --sheet x")
+
+
+def test_a_workbooks_cells_become_the_text_of_its_export():
+    noon = datetime(2024, 1, 2, 12)
+    rows = [
+        ["a,b", 'say "x"', "two\nlines", None],
+        [7, 0.123456789012345, 1.7e18, -1e-7],
+        [noon, True, "1.0"],
+    ]
+    with xlsxwriter.Workbook("feed.xlsx", {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+        book.add_worksheet("empty")
+    with open("feed.xlsx", "rb") as file:
+        assert workbook.as_csv(file, "empty").strip() == b""
+        assert workbook.as_csv(file, None).decode().splitlines() == [
+            '"a,b","say ""x""",two lines,',
+            "7,0.123456789012345,1700000000000000000,-1e-7",
+            "2024-01-02 12:00:00,True,1.0,",
+        ]
 
 
 def test_several_files_are_one_stream_and_can_be_resumed(cli, expected):
