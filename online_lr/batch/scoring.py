@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from consumers.jit import kernel
 from online_lr.arrays import Array, Floats, grown, is_usable
 from online_lr.features.windows import Lag
 from online_lr.learners.state import Action
@@ -25,9 +26,17 @@ class AsIssued:
     def __call__(self, steps: Array, values: Floats) -> Floats:
         if not len(self._values):
             return values
-        forecasts = steps["action"] == Action.FORECAST
-        self._values[steps["ticket"][forecasts]] = values[forecasts]
-        return self._values[steps["ticket"]]  # type: ignore[no-any-return]
+        _carry(steps, self._values, values := np.array(values))
+        return values
+
+
+@kernel
+def _carry(steps: Array, by_ticket: Floats, values: Floats) -> None:
+    """In order, since a ticket is used again once its label has come."""
+    for i, step in enumerate(steps):
+        if step.action == Action.FORECAST:
+            by_ticket[step.ticket] = values[i]
+        values[i] = by_ticket[step.ticket]
 
 
 class NoChange:

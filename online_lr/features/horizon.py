@@ -14,8 +14,10 @@ MAX_WAITING = 20_000_000
 NONE = -1
 
 # Each key's waiting records are a linked list of slots. A slot's number is also its ticket's.
+# Within a block a key reuses its own `spare` slots: they are still in the cache, and the learner
+# may take the keys in any order.
 SLOT = np.dtype([("key", "i4"), ("next", "i4"), ("serial", "i8"), ("due", "i8")])
-QUEUE = np.dtype([("first", "i4"), ("last", "i4"), ("length", "i8"), ("seen", "i8")])
+QUEUE = np.dtype([(name, "i8") for name in ("first", "last", "length", "seen", "spare", "spares")])
 
 
 class Horizon:
@@ -23,7 +25,7 @@ class Horizon:
         self._ahead, self._timed, self._max_gap = records or micros, bool(micros), max_gap
         self._queues, self._slots = np.zeros(0, QUEUE), np.zeros(0, SLOT)
         self._x = np.zeros((0, width))
-        self._free, self._spare = np.zeros(0, np.int32), 0  # A stack, and its height.
+        self._free, self._height = np.zeros(0, np.int32), 0  # A stack, and its height.
 
     @property
     def capacity(self) -> int:
@@ -40,8 +42,8 @@ class Horizon:
 
     def _release(self, slots: Array) -> None:
         self._slots["key"][slots] = NONE
-        self._free[self._spare : self._spare + len(slots)] = slots
-        self._spare += len(slots)
+        self._free[self._height : self._height + len(slots)] = slots
+        self._height += len(slots)
 
     def __call__(
         self, keys: Array, times: Array, x: Floats, y: Floats
@@ -50,25 +52,19 @@ class Horizon:
 
         Each record first labels the earlier ones that it is due for, and is then forecast.
         """
-        count, waiting = len(keys), self.capacity - self._spare
+        count, waiting = len(keys), self.capacity - self._height
         if waiting > MAX_WAITING:
             raise Mistake(f"Over {MAX_WAITING:,} records await a label. Shorten the --horizon.")
         self._grow(waiting + count)
-        self._spare -= count
-        taken = self._free[self._spare : self._spare + count].copy()
-        self._x[taken] = x
-
         most = 2 * count + (waiting if self._timed else 0)
         steps, rows = np.empty(most, STEP), np.empty(most, np.intp)
-        dropped = np.empty(most, np.int32)
+        features = np.empty((most, x.shape[1]))
+        state = self._queues, self._slots, self._x, self._free, self._height
         rule = self._ahead, self._timed, self._max_gap
-        arrivals = keys, times, np.array(y), taken
-        made, lost = _schedule(self._queues, self._slots, *rule, *arrivals, steps, rows, dropped)
-        steps = steps[:made]
-        # Slots are freed only now, so no ticket serves two forecasts within a block.
-        self._release(np.r_[steps["ticket"][steps["action"] != Action.FORECAST], dropped[:lost]])
+        arrivals = keys, times, np.ascontiguousarray(x.T), np.array(y)
+        made, lost, self._height = _schedule(*state, *rule, *arrivals, steps, features, rows)
         reason = Reason.GAP if self._timed else Reason.MISSING_LABEL
-        return steps, self._x.take(steps["ticket"], axis=0), rows[:made], {reason: lost}
+        return steps[:made], features[:made], rows[:made], {reason: lost}
 
     def snapshot(self, keys: int) -> dict[str, Array]:
         used = np.flatnonzero(self._slots["key"] != NONE)
@@ -86,7 +82,7 @@ class Horizon:
         for name in ("key", "serial", "due"):
             self._slots[name][used] = saved[name]
         self._x[used] = saved["x"]
-        self._spare = 0
+        self._height = 0
         self._release(np.flatnonzero(self._slots["key"] == NONE))
         _relink(self._queues, self._slots, used[np.argsort(saved["serial"])])
 
@@ -95,17 +91,21 @@ class Horizon:
 def _schedule(
     queues: Array,
     slots: Array,
+    held: Floats,
+    free: Array,
+    height: int,
     ahead: int,
     timed: bool,
     max_gap: int,
     keys: Array,
     times: Array,
+    columns: Floats,
     y: Floats,
-    taken: Array,
     steps: Array,
+    x: Floats,
     rows: Array,
-    dropped: Array,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
+    """Fill in the last three. Return the steps made, the labels lost and `free`'s new height."""
     made = lost = 0
     for i in range(len(keys)):
         queue, has_target = queues[keys[i]], abs(y[i]) <= LARGEST
@@ -117,20 +117,31 @@ def _schedule(
             too_late = void or now - slots[queue.first].due > max_gap
             if timed and not has_target and not too_late:
                 break
+            number = _pop(queue, slots)
             if has_target and not too_late:
-                _write(steps[made], keys[i], queue.first, times[i], y[i], action)
+                _write(steps[made], keys[i], number, times[i], y[i], action)
+                for j in range(len(columns)):
+                    x[made, j] = held[number, j]
                 rows[made], made, action = i, made + 1, Action.SAME_LABEL
             else:
-                dropped[lost], lost = queue.first, lost + 1
-            queue.first, queue.length = slots[queue.first].next, queue.length - 1
+                lost += 1
 
-        slot = slots[taken[i]]
-        slot.key, slot.serial, slot.due = keys[i], queue.seen, now + ahead
-        _append(queue, slots, taken[i])
-        queue.seen += 1
-        _write(steps[made], keys[i], taken[i], times[i], y[i], Action.FORECAST)
+        if queue.spares:
+            number = _take_spare(queue, slots)
+        else:
+            number, height = free[height - 1], height - 1
+        slots[number].key, slots[number].serial = keys[i], queue.seen
+        slots[number].due, queue.seen = now + ahead, queue.seen + 1
+        _append(queue, slots, number)
+        _write(steps[made], keys[i], number, times[i], y[i], Action.FORECAST)
+        for j in range(len(columns)):
+            x[made, j] = held[number, j] = columns[j, i]
         rows[made], made = i, made + 1
-    return made, lost
+
+    for key in keys:
+        while queues[key].spares:
+            free[height], height = _take_spare(queues[key], slots), height + 1
+    return made, lost, height
 
 
 @kernel
@@ -146,6 +157,23 @@ def _append(queue: Record, slots: Array, number: int) -> None:
     else:
         queue.first = number
     queue.last, queue.length = number, queue.length + 1
+
+
+@inline
+def _pop(queue: Record, slots: Array) -> int:
+    """End the wait of the oldest record, and keep its slot as a spare."""
+    number: int = queue.first
+    queue.first, queue.length = slots[number].next, queue.length - 1
+    slots[number].key, slots[number].next = NONE, queue.spare
+    queue.spare, queue.spares = number, queue.spares + 1
+    return number
+
+
+@inline
+def _take_spare(queue: Record, slots: Array) -> int:
+    number: int = queue.spare
+    queue.spare, queue.spares = slots[number].next, queue.spares - 1
+    return number
 
 
 @inline
