@@ -1,5 +1,6 @@
 """Plain arrays, in which every stage keeps its state."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ def is_usable(values: Floats) -> Array:
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """`np.zeros`, starting on a cache line, so that no group of lanes straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 

@@ -152,3 +152,16 @@ def test_arrays_of_the_wrong_shape_are_refused():
     ]:
         with pytest.raises(ValueError, match="X "):
             model.learn_many(x, y)
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 20])
+@pytest.mark.parametrize("learner", ["sgd", "lms", "rls"])
+def test_predict_many_has_the_bits_of_predict_one(learner, width, monkeypatch):
+    monkeypatch.setattr("online_lr.api.regressor.VALUES_FOR_A_THREAD", 100)
+    random = np.random.default_rng(width)
+    x, model = random.normal(size=(301, width)), OnlineRegressor(learner)
+    model.learn_many(x, x.sum(axis=1) + random.normal(size=len(x)))
+    x.flat[random.choice(x.size, 40)] = [np.nan, np.inf, -1e31, 1e9] * 10
+    expected = [model.predict_one(dict(enumerate(row))) for row in x.tolist()]
+    for table in (x, np.asfortranarray(x), x[:9]):
+        assert model.predict_many(table).tolist() == expected[: len(table)]

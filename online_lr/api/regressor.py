@@ -4,6 +4,7 @@ import os
 import struct
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from operator import itemgetter
@@ -15,7 +16,7 @@ from river.base import Regressor
 
 from online_lr.api import frames
 from online_lr.api.names import FeatureNames
-from online_lr.arrays import LARGEST, Array, Floats
+from online_lr.arrays import LARGEST, Floats
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake, listed
 from online_lr.flow import Columns, Counts, Reason
@@ -27,9 +28,16 @@ from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
+VALUES_FOR_A_THREAD = 500_000
 SUSPECT = 20
 """So many records with a missing value get a warning, if they are the majority."""
 
+_SKIPS: dict[int, str] = {
+    Flag.OUTLIER: Reason.OUTLIER.text,
+    Flag.STUCK: Reason.STUCK.text,
+    Flag.MISSING: Reason.MISSING_VALUE.text,
+    Flag.INFINITE: Reason.INFINITE_VALUE.text,
+}
 _Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
 
 
@@ -129,8 +137,8 @@ class OnlineRegressor(Regressor):
             self._x[:] = self._arrange(list(x), np.array([given]))
             self._y[0] = frames.number(y)
         self._learn()
-        if self._memory[_FLAG]:
-            self._count(np.frombuffer(self._memory, STEP, 1), self._x)
+        if flag := self._memory[_FLAG]:
+            self._count(flag, self._x)
 
     def learn_many(self, X: Any, y: Any) -> Floats:
         """Predict and then learn each row, exactly as `predict_one` and `learn_one` would.
@@ -141,6 +149,8 @@ class OnlineRegressor(Regressor):
         names, x = self._names.of_table(X)
         y = frames.targets(y, len(x))
         predictions, start = np.empty(len(x)), 0
+        if len(x) and not self.learned:
+            self._widen(dict.fromkeys(names, 0.0))
         while start < len(x) and not set(names) <= set(self._names.known):
             record = dict(zip(names, x[start].tolist(), strict=True))
             predictions[start] = self.predict_one(record)
@@ -153,8 +163,13 @@ class OnlineRegressor(Regressor):
         """Predictions that change nothing: an array for an array, a series for a frame."""
         names, x = self._names.of_table(X)
         self._names.check(names)
-        predictions = np.empty(len(x))
-        self._run(self._names.arrange(names, x), None, predictions)
+        x, predictions = self._names.arrange(names, x), np.empty(len(x))
+        if (threads := min(x.size // VALUES_FOR_A_THREAD, os.cpu_count() or 1)) > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                parts = (np.array_split(each, threads) for each in (x, predictions))
+                list(pool.map(self._bank.predict, *parts))
+        else:
+            self._bank.predict(x, predictions)
         if not hasattr(X, "columns"):
             return predictions
         import narwhals
@@ -168,18 +183,18 @@ class OnlineRegressor(Regressor):
     def _arrange(self, names: list[Hashable], x: Floats) -> Floats:
         return self._names.arrange_to_learn(names, x, self._bank.padded_columns[0, LAST])
 
-    def _run(self, x: Floats, y: Floats | None, predictions: Floats) -> None:
+    def _run(self, x: Floats, y: Floats, predictions: Floats) -> None:
         buffer = np.zeros(min(len(x), CHUNK), STEP)
-        buffer["action"] = Action.PREDICT if y is None else Action.LEARN
         for start in range(0, len(x), CHUNK):
             rows = slice(start, start + CHUNK)
             steps = buffer[: len(x[rows])]
-            if y is not None:
-                steps["y"] = y[rows]
+            steps["y"] = y[rows]
             self._bank.bind(steps, x[rows])()
-            predictions[rows] = steps["prediction"]
-            if np.count_nonzero(steps["flag"].copy()):
-                self._count(steps, x[rows])
+            predictions[rows], flags = steps["prediction"], steps["flag"].copy()
+            if flags.any():
+                for flag in np.unique(flags[flags != Flag.NONE]).tolist():
+                    self._count(flag, x[rows][flags == flag])
+                steps["flag"] = Flag.NONE  # The steps after a divergence are left as they were.
 
     def _widen(self, x: Mapping[Any, Any]) -> None:
         """Take in new features. A model that has begun waits for a usable value of each."""
@@ -191,23 +206,19 @@ class OnlineRegressor(Regressor):
                 bank.assume(place, value)
             self._adopt(FeatureNames([*self._names.known, *new], self._names.absent), bank)
 
-    def _count(self, steps: Array, x: Floats) -> None:
-        """Count the steps that taught nothing, up to one that would have diverged."""
-        diverged = np.flatnonzero(steps["flag"] == Flag.DIVERGED)
-        flags = steps["flag"][: diverged[0] if len(diverged) else None]
-        unusable = np.flatnonzero(flags == Flag.UNUSABLE)
-        missing = (np.isnan(x[unusable]).any(axis=1) | np.isnan(steps["y"][unusable])).sum()
-        before = self._skipped.skipped.get(Reason.MISSING_VALUE.text, 0)
-        if before < SUSPECT <= before + missing and self.learned < before + missing:
-            gaps = np.flatnonzero(np.isnan(x[unusable]).any(axis=0))
-            lacking = [self._names.known[place] for place in gaps] or ["y"]
-            message = f"Most records teach nothing, for want of a number in: {listed(lacking)}"
-            warnings.warn(message, stacklevel=3)
-        self._skipped.skip(Reason.MISSING_VALUE.text, missing)
-        self._skipped.skip(Reason.INFINITE_VALUE.text, len(unusable) - missing)
-        self._skipped.add_flags(flags)
-        if len(diverged):
-            raise self._bank.divergence(x[diverged[0]])
+    def _count(self, flag: int, x: Floats) -> None:
+        """Count records that the kernel has given this flag."""
+        if flag == Flag.DIVERGED:
+            raise self._bank.divergence(x[0])
+        if reason := _SKIPS.get(flag):
+            self._skipped.skip(reason, len(x))
+        if flag == Flag.MISSING:
+            missing = self._skipped.skipped[_SKIPS[flag]]
+            if missing - len(x) < SUSPECT <= missing and self.learned < missing:
+                gaps = np.flatnonzero(np.isnan(x).any(axis=0))
+                lacking = [self._names.known[place] for place in gaps] or ["y"]
+                message = f"Most records teach nothing, for want of a number in: {listed(lacking)}"
+                warnings.warn(message, stacklevel=3)
 
     @property
     def intercept(self) -> float:
@@ -216,19 +227,15 @@ class OnlineRegressor(Regressor):
     @property
     def coefficients(self) -> dict[Any, float]:
         """In the data's own units: `intercept + Σ coefficient·x` is the next prediction."""
-        return dict(
-            zip(self._names.known, self._bank.estimates().coefficients[0].tolist(), strict=True)
-        )
+        values = self._bank.estimates().coefficients[0].tolist()
+        return dict(zip(self._names.known, values, strict=True))
 
     @property
     def standard_errors(self) -> dict[Any, float] | None:
         """Of the coefficients. Only `rls` has them."""
-        errors = self._bank.estimates().standard_errors
-        return (
-            None
-            if errors is None
-            else dict(zip(self._names.known, errors[0].tolist(), strict=False))
-        )
+        if (errors := self._bank.estimates().standard_errors) is None:
+            return None
+        return dict(zip(self._names.known, errors[0, :-1].tolist(), strict=True))
 
     @property
     def scores(self) -> dict[str, float]:

@@ -39,7 +39,7 @@ class Fitter:
             self._screen.run(steps, x)
             baseline = steps["baseline"]
         else:
-            steps["flag"] = ~labelled * np.uint8(Flag.UNUSABLE)
+            steps["flag"] = ~labelled * np.uint8(Flag.MISSING)
         chosen = labelled & (steps["flag"] <= Flag.JUMP)
         missed = np.where(chosen, steps["y"] - baseline, np.nan)
         self._baseline.add(steps["key"], missed, self.moments.keys)

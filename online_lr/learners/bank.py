@@ -89,10 +89,22 @@ class Bank:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
         if steps.dtype != state.STEP or not steps.flags.c_contiguous:
             raise TypeError("steps must be a contiguous array of STEP")
-        if x.dtype != np.float64 or x.shape != (len(steps), self.width):
-            raise TypeError(f"x must be float64, of shape {(len(steps), self.width)}")
-        arrays = (self.models, self.padded_columns, self.members, self.matrices, self.tickets)
-        return partial(_loop(self.learner), self.options, *arrays, self._scratch, order, steps, x)
+        self._check(x, len(steps))
+        arrays = (*self._state(), self.tickets, self._scratch, order, steps)
+        return partial(_compiled("run", self.learner), *arrays, x)
+
+    def _state(self) -> tuple[Array, ...]:
+        return self.options, self.models, self.padded_columns, self.members, self.matrices
+
+    def predict(self, x: Floats, predictions: Floats) -> None:
+        """Fill in the first key's predictions. Several threads may do so at once."""
+        self._check(x, len(predictions))
+        scratch = zeros((state.STAGED + state.WORK_ROWS, self._scratch.shape[1]))
+        _compiled("predict", self.learner)(*self._state(), scratch, predictions, x)
+
+    def _check(self, x: Floats, count: int) -> None:
+        if x.dtype != np.float64 or x.shape != (count, self.width):
+            raise TypeError(f"x must be float64, of shape {(count, self.width)}")
 
     def run(self, steps: Array, x: Floats) -> None:
         """Carry out `steps`, whose keys and tickets are reserved, and fill in their results."""
@@ -171,8 +183,8 @@ def _copy(array: Array) -> Array:
 
 
 @cache
-def _loop(learner: str) -> Callable[..., float]:
-    """The kernel's entry point. It skips numba's dispatch, which costs more than a record."""
+def _compiled(kernel: str, learner: str) -> Callable[..., float]:
+    """A kernel's entry point. It skips numba's dispatch, which costs more than a record."""
     from numba import from_dtype, types
 
     from online_lr.learners import loop
@@ -181,9 +193,11 @@ def _loop(learner: str) -> Callable[..., float]:
         return types.Array(from_dtype(np.dtype(dtype)), axes, "C")
 
     kept = (state.OPTIONS, 1), (state.MODEL, 1), ("f8", 3), (state.MEMBERS, 2), ("f8", 4)
-    others = (state.TICKET, 1), ("f8", 2), ("i8", 1), (state.STEP, 1)
+    others = {
+        "run": ((state.TICKET, 1), ("f8", 2), ("i8", 1), (state.STEP, 1)),
+        "predict": (("f8", 2), ("f8", 1)),
+    }[kernel]
     x = types.Array(types.float64, 2, "A", readonly=True)
-    dispatcher: Any = loop.run
     module = import_module(f"online_lr.learners.{learner}")
     signature = types.Module(module), *(array(*each) for each in kept + others), x
-    return partial(dispatcher.compile(signature), module)
+    return partial(getattr(loop, kernel).compile(signature), module)

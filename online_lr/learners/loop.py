@@ -1,4 +1,4 @@
-"""The one kernel: predict each record, then learn it.
+"""The one loop that learns: predict each record, then learn it.
 
 It is compiled once for each `learner`, a module with `predict`, `diverges` and `learn`.
 """
@@ -11,8 +11,8 @@ import numpy as np
 from consumers.jit import inline, kernel
 from online_lr.arrays import LARGEST, Array, Floats, Record
 from online_lr.learners import guard, scores
-from online_lr.learners.lanes import Lanes, load, prefetch, store
-from online_lr.learners.state import LAST, STAGED, Action, Flag, Lesson, Turn
+from online_lr.learners.lanes import Lanes, every, load, prefetch, spread, store
+from online_lr.learners.state import LANES, LAST, STAGED, Action, Flag, Lesson, Turn
 
 
 @kernel
@@ -54,11 +54,44 @@ def run(
     return prediction
 
 
+@kernel
+def predict(
+    learner: ModuleType,
+    options: Array,
+    models: Array,
+    columns: Floats,
+    members: Array,
+    matrices: Floats,
+    scratch: Floats,
+    predictions: Floats,
+    x: Floats,
+) -> None:
+    """The first key's predictions alone, which take a fraction of the time of steps."""
+    rows, state = scratch[:STAGED], (models[0], columns[0], members[0], matrices[0])
+    for start in range(0, len(x), STAGED):
+        count = min(STAGED, len(x) - start)
+        for ahead in range(count):
+            _copy_row(x, start + ahead, rows[ahead])
+        for ahead in range(count):
+            turn = Turn(options[0], *state, x.shape[1], rows[ahead], scratch[STAGED:])
+            if not _is_usable(turn.row):
+                _fill_gaps(turn)
+            predictions[start + ahead] = learner.predict(turn)[0]
+
+
+@inline
+def _is_usable(row: Floats) -> bool:
+    usable = True
+    for at in range(0, len(row), LANES):
+        usable &= every(load(row, at) <= LARGEST) & every(spread(-LARGEST) <= load(row, at))
+    return usable
+
+
 @inline
 def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> None:
     """Predict a record, and learn it if its label has come and it passes the guard."""
     repeat, outside = guard.compare(turn)
-    usable = not outside or _fill_gaps(turn)
+    gap = _fill_gaps(turn) if outside else Flag.NONE
     prediction, guesses = learner.predict(turn)
     step.prediction, step.flag = prediction, Flag.NONE
     step.baseline = turn.columns[LAST, turn.width] if turn.model.learned else math.nan
@@ -72,8 +105,8 @@ def _take(learner: ModuleType, turn: Turn, step: Record, tickets: Array) -> None
         if step.action <= Action.FORECAST:
             return
         issued = _redeem(tickets[step.ticket], step)
-    if not usable:
-        step.flag = Flag.UNUSABLE
+    if gap != Flag.NONE:
+        step.flag = gap
         return
 
     error, new_label = step.y - prediction, step.action != Action.SAME_LABEL
@@ -101,22 +134,28 @@ def _nth(order: Array, i: int) -> int:
 @inline
 def _stage(rows: Floats, start: int, order: Array, steps: Array, x: Floats) -> None:
     """Copy the next few records into rows that lanes can load, whatever the layout of `x`."""
-    d = x.shape[1]
     for ahead in range(min(STAGED, len(steps) - start)):
         i = _nth(order, start + ahead)
-        for j in range(d):
-            rows[ahead, j] = x[i, j]
-        rows[ahead, d] = steps[i].y
+        _copy_row(x, i, rows[ahead])
+        rows[ahead, x.shape[1]] = steps[i].y
 
 
 @inline
-def _fill_gaps(turn: Turn) -> bool:
-    """Whether all the values are usable. The last one stands in for any that is not."""
-    usable = True
+def _copy_row(x: Floats, i: int, row: Floats) -> None:
+    for j in range(x.shape[1]):
+        row[j] = x[i, j]
+
+
+@inline
+def _fill_gaps(turn: Turn) -> Flag:
+    """Let the last value stand in for any that is not usable, and flag that."""
+    flag = Flag.NONE
     for j in range(turn.width + 1):
         if not abs(turn.row[j]) <= LARGEST:
-            turn.row[j], usable = turn.columns[LAST, j], False
-    return usable
+            is_missing = math.isnan(turn.row[j]) or flag == Flag.MISSING
+            flag = Flag.MISSING if is_missing else Flag.INFINITE
+            turn.row[j] = turn.columns[LAST, j]
+    return flag
 
 
 @inline

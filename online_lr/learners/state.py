@@ -41,8 +41,9 @@ class Flag(IntEnum):
     JUMP = 1  # Learned, as the start of a new regime.
     OUTLIER = 2
     STUCK = 3
-    UNUSABLE = 4
-    DIVERGED = 5
+    MISSING = 4
+    INFINITE = 5
+    DIVERGED = 6
 
 
 def _fields(**kinds: Any) -> np.dtype[np.void]:

@@ -8,7 +8,9 @@ from online_lr.flow import Examples, Reason, Records
 from online_lr.learners.state import Action, Flag
 from online_lr.settings import Settings
 
-_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None]).cast(pl.Categorical)
+_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None, None]).cast(
+    pl.Categorical
+)
 """By `Flag`. They are no strings, since only users' text is checked before it is written."""
 
 
