@@ -6,24 +6,21 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, api, files, live, matrix
+from benchmarks import accuracy, files, live, matrix
 
 SUITES = {
     "accuracy": accuracy.prices,
-    "api": api.calls,
+    **matrix.SUITES,
+    "largest": matrix.largest,
     "replay": files.replay,
     "offline": files.offline,
     "quick": files.quick,
-    "forms": files.forms,
     "features": files.features,
     "keys": files.keys,
-    "kafka": live.backlog,
+    "backlog": live.backlog,
     "latency": live.latency,
     "group": live.group,
     "soak": live.soak,
-    "small": matrix.small,
-    "large": matrix.large,
-    "largest": matrix.largest,
 }
 HEADER = ("What", "online-lr", "Beside", "Ratio", "Target")
 
@@ -35,7 +32,7 @@ if unknown := set(chosen) - set(SUITES):
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 for name in chosen:
-    header = matrix.HEADER if name in ("small", "large") else HEADER
+    header = matrix.HEADER if name in matrix.SUITES else HEADER
     print(f"\n### {name}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
     with tempfile.TemporaryDirectory() as folder:
         for row in SUITES[name](Path(folder)):

@@ -1,13 +1,15 @@
-"""The Python API, in seconds for a record."""
+"""The Python API."""
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, SGDRegressor
 
 from benchmarks import peers
-from benchmarks.data import LARGE, saved, table
-from benchmarks.measure import fastest, peer, rates
+from benchmarks.data import for_rls, saved, share
+from benchmarks.measure import fastest, once, peer, rates
 from online_lr import OnlineRegressor, refit
+
+PEER = "polars-online sgd"
 
 
 def arrays(frame):
@@ -23,54 +25,51 @@ def one_by_one(make, frame):
             model.predict_one(x)
             model.learn_one(x, y)
 
-    return fastest(loop) / len(records)
+    return fastest(loop)
 
 
-def in_bulk(x, y, learner="sgd"):
-    rate = 1e-5 / x.shape[1] if learner == "lms" else None
-    return fastest(lambda: OnlineRegressor(learner, rate).learn_many(x, y)) / len(y)
+def in_bulk(x, y, *options):
+    return fastest(lambda: OnlineRegressor(*options).learn_many(x, y))
 
 
 def polars_online(frame, learner, folder, **options):
     path = saved(frame, folder / "frame.parquet")
-    run = peer("polars_online_in_memory", path, learner, **options)
-    return run and float(run.out) / len(frame)
+    run = peer("polars_online_in_memory", path, learner, runner=once, **options)
+    return run and float(run.out)
 
 
-def partial_fit(x, y):
-    step = {"learning_rate": "constant", "eta0": 1e-5 / x.shape[1]}
-    fit = fastest(lambda: SGDRegressor(**step, penalty=None, shuffle=False).partial_fit(x, y))
-    return fit / len(y)
+def partial_fit(x, y, rate):
+    options = {"learning_rate": "constant", "eta0": rate, "penalty": None, "shuffle": False}
+    return fastest(lambda: SGDRegressor(**options).partial_fit(x, y))
 
 
-def learners(frame, folder):
-    """For each way to learn: its name, our time, its best peer and that one's time."""
-    (x, y), width = arrays(frame), frame.width - 1
-    for learner in ("sgd", "rls"):
-        some = len(y) if learner == "sgd" else max(len(y) * 10 // max(width, 10) // 5, 100)
-        mine = in_bulk(x[:some], y[:some], learner)
-        theirs = polars_online(frame[:some], learner, folder)
-        yield f"`learn_many`, {learner}", mine, f"polars-online {learner}", theirs
-    yield "`learn_many`, lms", in_bulk(x, y, "lms"), "`partial_fit`", partial_fit(x, y)
-    few = frame[: 300_000 // max(width, 10)]
-    yield "Dicts", one_by_one(OnlineRegressor, few), "river", one_by_one(peers.pipeline, few)
+def learning(frame, folder):
+    (x, y), count, rate = arrays(frame), len(frame), 1e-5 / (frame.width - 1)
+    theirs = polars_online(frame, "sgd", folder)
+    yield rates(count, "`learn_many`, sgd", in_bulk(x, y), PEER, theirs)
+    tables = {"polars": (frame.drop("y"), frame["y"]), "pandas": (pd.DataFrame(x), pd.Series(y))}
+    for name, table in tables.items():
+        yield rates(count, f"The same from {name}", in_bulk(*table), PEER, theirs)
+    mine, theirs = in_bulk(x, y, "lms", rate), partial_fit(x, y, rate)
+    yield rates(count, "`learn_many`, lms", mine, "`partial_fit`", theirs)
+
+    some = for_rls(frame)
+    mine, theirs = in_bulk(*arrays(some), "rls"), polars_online(some, "rls", folder)
+    yield rates(len(some), "`learn_many`, rls", mine, "polars-online rls", theirs)
+    some = share(frame, 300_000)
+    mine, theirs = one_by_one(OnlineRegressor, some), one_by_one(peers.pipeline, some)
+    yield rates(len(some), "Dicts", mine, "river", theirs)
 
 
-def calls(folder):
-    frame = table(LARGE)
-    x, y = arrays(frame)
-    sgd, rls, lms, dicts = learners(frame, folder)
-    for row, target in {sgd: "≥ 4x", rls: "≥ 4x", lms: "≥ 2x", dicts: "≥ 5x"}.items():
-        yield rates(*row, target)
-    yield rates(*sgd[:2], *dicts[2:], "≥ 100x")
-    yield rates("The same from polars", in_bulk(frame.drop("y"), frame["y"]), *sgd[2:])
-    yield rates("The same from pandas", in_bulk(pd.DataFrame(x), pd.Series(y)), *sgd[2:])
-
+def offline(frame, folder):
+    (x, y), count = arrays(frame), len(frame)
     model, fitted = OnlineRegressor(), LinearRegression().fit(x[:1000], y[:1000])
     model.learn_many(x[:1000], y[:1000])
-    mine = fastest(lambda: model.predict_many(x)) / LARGE
-    theirs = polars_online(frame, "sgd", folder, call="predict")
-    yield rates("`predict_many`", mine, "polars-online sgd", theirs)
-    yield rates("`predict_many`", mine, "scikit-learn", fastest(lambda: fitted.predict(x)) / LARGE)
-    mine, theirs = fastest(lambda: refit(x, y)), fastest(lambda: LinearRegression().fit(x, y))
-    yield rates("`refit(X, y)`", mine / LARGE, "scikit-learn", theirs / LARGE)
+    mine, theirs = fastest(lambda: model.predict_many(x)), fastest(lambda: fitted.predict(x))
+    yield rates(count, "`predict_many`", mine, "scikit-learn", theirs)
+    theirs = polars_online(frame, "sgd", folder, predict=True)
+    yield rates(count, "`predict_many`", mine, PEER, theirs)
+    ridge = {"ridge": 1} if count < frame.width else {}  # Or there are too few records.
+    mine = fastest(lambda: refit(x, y, **ridge))
+    theirs = fastest(lambda: LinearRegression().fit(x, y))
+    yield rates(count, "`refit(X, y)`", mine, "scikit-learn", theirs)

@@ -14,6 +14,16 @@ def table(count, width=10, seed=0):
     return pl.DataFrame(x, [f"x{j}" for j in range(width)]).with_columns(y=y.round(4))
 
 
+def share(frame, values):
+    """The first records, with about so many features' values, or all if there are only 100."""
+    return frame[: max(values // max(frame.width - 1, 10), 100)]
+
+
+def for_rls(frame):
+    """Fewer records of a wide table, since its cost grows with the square of the width."""
+    return share(frame, 20_000_000 if frame.width < 1000 else 5_000_000)
+
+
 def with_symbols(frame, count):
     numbers = np.random.default_rng(0).integers(count, size=len(frame))
     return frame.with_columns(symbol=pl.Series(numbers).cast(pl.String).str.pad_start(5, "S"))

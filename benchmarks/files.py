@@ -1,13 +1,13 @@
 """Commands on files, as whole processes."""
 
-import gzip
 import timeit
 
 import polars as pl
 import zstandard
+from zlib_ng import gzip_ng
 
-from benchmarks.data import LARGE, saved, table, ticks, with_symbols
-from benchmarks.measure import OURS, alone, best, cost, ours, peer, versus
+from benchmarks.data import LARGE, for_rls, saved, share, table, ticks, with_symbols
+from benchmarks.measure import OURS, alone, best, cost, once, ours, peer, versus
 from online_lr.inputs.sources import Input
 from online_lr.online import learn
 from online_lr.session import Session
@@ -27,45 +27,87 @@ def as_vowpal_wabbit(frame, path):
     return path
 
 
-def replay(folder):
-    path = saved(frame := table(LARGE), folder / "large.csv")
-    mine, what = on(path), "`replay`, 10 M CSV records"
-    yield versus(what, mine, PEER, peer("polars_online", path))
-    yield cost(what, mine, "polars parsing alone", peer("polars_parse", path))
-    theirs = peer("vowpal_wabbit", as_vowpal_wabbit(frame, folder / "large.vw"))
-    yield versus(what, mine, "Vowpal Wabbit", theirs, "≥ 4x")
-    yield alone("Its peak memory", f"{mine.megabytes:.0f} MB", "< 400 MB")
-    yield cost("The guard's share", mine, "`--no-guard`", on(path, "--no-guard"), "< 1.15x")
-    yield cost("With `--state`", on(path, "--state", folder / "state", "--fresh"), "without", mine)
-    lms = on(path, "--learner", "lms", "--learning-rate", 1e-6)
-    yield versus("With `--learner lms`", lms, PEER, peer("polars_online", path))
+def commands(frame, folder):
+    path, state, bank = saved(frame, folder / "feed.csv"), folder / "state", folder / "bank"
+    mine, theirs = on(path), peer("polars_online", path)
+    yield versus("`replay`, sgd", mine, PEER, theirs)
+    if len(frame) == 100:
+        yield versus("`replay`, sgd", mine, "a river script", peer("river", path))
+    lms = on(path, "--learner", "lms", "--learning-rate", 1e-5 / frame.width)
+    yield versus("`replay`, lms", lms, PEER, theirs)
+    some = saved(for_rls(frame), folder / "some.csv")
+    mine, theirs = on(some, "--learner", "rls"), peer("polars_online", some, learner="rls")
+    yield versus("`replay`, rls", mine, "polars-online rls", theirs)
+
     for output in (folder / "out.csv", folder / "out.jsonl"):
-        mine, what = on(path, output=output), f"With `--output {output.name}`"
+        mine, what = on(path, output=output), f"`--output {output.name}`"
         theirs = peer("polars_online", path, output=output, intervals=True)
         yield versus(what, mine, f"{PEER}, the same five numbers", theirs)
         theirs = peer("polars_online", path, output=output)
         yield versus(what, mine, f"{PEER}, only y and the prediction", theirs)
-    path = saved(frame[:100], folder / "small.csv")
-    yield versus("`replay`, 100 records", on(path), "a river script", peer("river", path), "≥ 1x")
+
+    ridge = ["--ridge", 1] if len(frame) < frame.width else []  # Or there are too few records.
+    mine = on(path, *ridge, command="refit")
+    yield versus("`refit`", mine, "pandas + scikit-learn", peer("pandas_sklearn", path))
+    yield versus("`refit`", mine, "polars + numpy", peer("polars_numpy", path))
+    once([*OURS, "replay", path, "--target", "y", "--state", state])
+    peer("polars_online", path, runner=once, state=bank)
+    theirs = peer("polars_online", path, task="predict", state=bank)
+    yield versus("`predict`, scoring only", ours("predict", state, path), PEER, theirs)
+
+
+def forms(frame, folder):
+    text = (plain := saved(frame, folder / "feed.csv")).read_bytes()
+    (folder / "feed.csv.gz").write_bytes(gzip_ng.compress(text, 2))
+    (folder / "feed.csv.zst").write_bytes(zstandard.compress(text))
+    paths = {
+        "gzip": folder / "feed.csv.gz",
+        "zstd": folder / "feed.csv.zst",
+        "Parquet": saved(frame, folder / "feed.parquet"),
+        "JSON Lines": saved(frame, folder / "feed.jsonl"),
+        "Excel": saved(share(frame, 1_000_000), folder / "feed.xlsx"),
+    }
+    yield versus("A pipe", on("-", piped=plain), PEER, peer("polars_online", "-", piped=plain))
+    for what, path in paths.items():
+        yield versus(what, on(path), PEER, peer("polars_online", path))
+
+
+def replay(folder):
+    path = saved(frame := table(LARGE), folder / "large.csv")
+    mine, theirs = on(path), peer("vowpal_wabbit", as_vowpal_wabbit(frame, folder / "large.vw"))
+    yield versus("`replay`", mine, "Vowpal Wabbit", theirs, "≥ 4x")
+    yield cost("`replay`", mine, "polars parsing alone", peer("polars_parse", path))
+    yield alone("Its peak memory", f"{mine.megabytes:.0f} MB", "< 400 MB")
+    yield cost("The guard's share", mine, "`--no-guard`", on(path, "--no-guard"), "< 1.15x")
+    yield cost("With `--state`", on(path, "--state", folder / "state", "--fresh"), "without", mine)
+    path = saved(frame, folder / "large.jsonl")
+    yield cost("JSON Lines", on(path), "polars parsing alone", peer("polars_parse", path), "≤ 1.5x")
+
+    frame, path = frame[:1_000_000], folder / "untidy.csv"
+    clean, lines = on(saved(frame, path)), frame.write_csv().splitlines()
+    lines[50::100] = [line[:30] for line in lines[50::100]]
+    texts = {
+        "Decimal commas": frame.write_csv(separator=";", decimal_comma=True),
+        "Quoted numbers": frame.write_csv(quote_style="always"),
+        "1% broken lines": "\n".join(lines),
+    }
+    for what, text in texts.items():
+        path.write_text(text)
+        yield cost(f"{what}, 1 M records", on(path), "clean", clean, "≤ 3x")
 
 
 def offline(folder):
     path = saved(table(LARGE), folder / "large.csv")
-    mine, what = on(path, command="refit"), "`refit`, 10 M CSV records"
-    yield versus(what, mine, "pandas + scikit-learn", peer("pandas_sklearn", path), "≥ 3x")
-    theirs = peer("polars_numpy", path)
-    yield versus(what, mine, f"polars + numpy, in {theirs.megabytes:,.0f} MB", theirs)
-    yield alone("Its peak memory", f"{mine.megabytes:.0f} MB", "< 400 MB")
+    mine, theirs = on(path, command="refit"), peer("polars_numpy", path, runner=once)
+    memory = f"{mine.megabytes:.0f} MB", f"polars + numpy: {theirs.megabytes:,.0f} MB"
+    yield "`refit`'s peak memory", *memory, "", "< 400 MB"
     for method in ("batch-gd", "sgd"):
         descent = on(path, "--method", method, command="refit")
         yield cost(f"`--method {method}`", descent, "exact", mine)
-    replayed = on(path, "--state", folder / "state", "--fresh")
+    replayed = on(path)
     for words in ([], ["--report", folder / "page.html"]):
         what = "`compare --report`" if words else "`compare`"
         yield cost(what, on(path, *words, command="compare"), "`replay`", replayed, "≤ 4x")
-    peer("polars_online", path, state=folder / "bank")
-    theirs = peer("polars_online", path, task="predict", state=folder / "bank")
-    yield versus("`predict`, scoring only", ours("predict", folder / "state", path), PEER, theirs)
 
 
 def quick(folder):
@@ -82,37 +124,6 @@ def quick(folder):
         "`rollback`": ours("rollback", state, "--to", 10),
     }
     return (alone(what, f"{run.seconds:.2f} s") for what, run in runs.items())
-
-
-def forms(folder):
-    frame = table(LARGE)
-    text = (plain := saved(frame, folder / "feed.csv")).read_bytes()
-    (folder / "feed.csv.gz").write_bytes(gzip.compress(text, 1))
-    (folder / "feed.csv.zst").write_bytes(zstandard.compress(text))
-    paths = {
-        "gzip": folder / "feed.csv.gz",
-        "zstd": folder / "feed.csv.zst",
-        "Parquet": saved(frame, folder / "feed.parquet"),
-        "Excel, 100,000 records": saved(frame[:100_000], folder / "feed.xlsx"),
-        "JSON Lines": saved(frame, folder / "feed.jsonl"),
-    }
-    theirs = peer("polars_online", "-", piped=plain)
-    yield versus("A pipe", on("-", piped=plain), PEER, theirs)
-    for what, path in paths.items():
-        yield versus(what, mine := on(path), PEER, peer("polars_online", path))
-    yield cost(what, mine, "polars parsing alone", peer("polars_parse", path), "≤ 1.5x")
-
-    frame = frame[:1_000_000]
-    clean, lines = on(saved(frame, plain)), frame.write_csv().splitlines()
-    lines[50::100] = [line[:30] for line in lines[50::100]]
-    texts = {
-        "Decimal commas": frame.write_csv(separator=";", decimal_comma=True),
-        "Quoted numbers": frame.write_csv(quote_style="always"),
-        "1% broken lines": "\n".join(lines),
-    }
-    for what, text in texts.items():
-        plain.write_text(text)
-        yield cost(f"{what}, 1 M records", on(plain), "clean", clean, "≤ 3x")
 
 
 def features(folder):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,12 +14,13 @@ import confluent_kafka
 import numpy as np
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.data import LARGE, saved, table, with_symbols
+from benchmarks.data import saved, share, table, with_symbols
 from benchmarks.measure import (
     OURS,
     PEERS,
     REPEATS,
     alone,
+    fastest,
     once,
     ours,
     peer,
@@ -42,7 +44,7 @@ def producer(broker, **options):
 def fill(broker, topic, frame, batch, partitions=1):
     create(broker, topic, partitions)
     sender = producer(broker, **{"batch.num.messages": batch, "linger.ms": 50})
-    for part in frame.iter_slices(50_000):
+    for part in frame.iter_slices(min(550_000 // frame.width, 50_000)):
         symbols = part["symbol"] if partitions > 1 else [None] * len(part)
         for key, value in zip(symbols, part.write_ndjson().splitlines(), strict=True):
             sender.produce(topic, value, key)
@@ -54,40 +56,45 @@ def drain(broker, topic, folder, *words):
     return ours("kafka", topic, "--brokers", broker.address, *options, *words)
 
 
+FAST, PLAIN = "confluent-kafka + orjson + river", "kafka-python + json + river"
+
+
+def feeds(frame, folder):
+    path, state, count = saved(frame, folder / "feed.csv"), folder / "tailed", len(frame)
+
+    def catch_up():
+        shutil.rmtree(state, ignore_errors=True)
+        options = ["--target", "y", "--state", state, "--checkpoint-every", count]
+        with running([*OURS, "tail", path, *options]):
+            until(lambda: saved_records(state) == count)
+
+    mine, theirs = fastest(catch_up), peer("polars_online", path)
+    yield versus("`tail`, to its first checkpoint", mine, "polars-online sgd", theirs)
+
+    path, count = saved(frame := share(frame, 20_000_000), path), len(frame)
+    with Broker(folder) as broker:
+        fill(broker, "in", frame, 1000)
+        create(broker, "out")
+        mine, theirs = drain(broker, "in", folder), peer("confluent", broker.address, "in", count)
+        yield rates(count, "`kafka`", mine, FAST, theirs)
+        mine = drain(broker, "in", folder, "--output-topic", "out")
+        theirs = peer("confluent", broker.address, "in", count, to="out")
+        yield rates(count, "`kafka --output-topic`", mine, FAST, theirs)
+        mine = ours("publish", path, "out", "--brokers", broker.address)
+        theirs = peer("confluent_publish", broker.address, "out", path)
+        yield rates(count, "`publish`", mine, "polars + confluent-kafka", theirs)
+
+
 def backlog(folder):
-    fast, plain = "confluent-kafka + orjson + river", "kafka-python + json + river"
     cases = [
-        (1, 500_000, "kafka_python", plain, "≥ 2x"),
-        (100, 3_000_000, "confluent", fast, "≥ 8x"),
-        (1000, 3_000_000, "confluent", fast, "≥ 8x"),
+        (1, 500_000, "kafka_python", PLAIN, "≥ 2x"),
+        (100, 3_000_000, "confluent", FAST, "≥ 8x"),
     ]
     with Broker(folder) as broker:
         for batch, count, rival, name, target in cases:
             fill(broker, topic := f"batches-of-{batch}", table(count), batch)
             mine, theirs = drain(broker, topic, folder), peer(rival, broker.address, topic, count)
-            what = f"A backlog of {count:,} in batches of {batch:,}"
-            yield rates(what, mine.seconds / count, name, theirs.seconds / count, target)
-        create(broker, "out")
-        mine = drain(broker, topic, folder, "--output-topic", "out")
-        theirs = peer(rival, broker.address, topic, count, to="out")
-        yield rates(
-            "The same with `--output-topic`", mine.seconds / count, name, theirs.seconds / count
-        )
-        path = saved(table(count), folder / "feed.csv")
-        mine = ours("publish", path, "out", "--brokers", broker.address)
-        theirs = peer("confluent_publish", broker.address, "out", path)
-        yield rates(
-            "`publish`", mine.seconds / count, "polars + confluent-kafka", theirs.seconds / count
-        )
-
-    path, state = saved(table(LARGE), folder / "feed.csv"), folder / "tailed"
-    start = time.perf_counter()
-    with running(
-        [*OURS, "tail", path, "--target", "y", "--state", state, "--checkpoint-every", LARGE]
-    ):
-        until(lambda: saved_records(state) == LARGE)
-        mine = time.perf_counter() - start
-    yield versus("`tail`, 10 M records behind", mine, "polars-online", peer("polars_online", path))
+            yield rates(count, f"{count:,} in batches of {batch}", mine, name, theirs, target)
 
 
 @contextmanager
@@ -175,7 +182,7 @@ def group(folder):
         lone = drain(broker, "ticks", folder, "--key", "symbol")
         runs = [once(worker(f"one{n}", "--stop-at-end")) for n in range(REPEATS)]
         one, what = min(runs, key=lambda run: run.seconds), "One worker, 6 partitions, 8 M records"
-        yield rates(what, one.seconds / count, "a lone run", lone.seconds / count, "≥ 0.8x")
+        yield rates(count, what, one, "a lone run", lone, "≥ 0.8x")
         loud = once(worker("loud", "--stop-at-end", "--output-topic", "predictions"))
         yield alone("The same with `--output-topic`", per_second(loud.seconds / count))
 

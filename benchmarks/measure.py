@@ -1,9 +1,10 @@
 """Clocks, and the rows that they fill."""
 
+import gc
 import os
 import subprocess
 import sys
-import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ class Run:
     out: str
 
 
-def once(command, piped=None):
+def once(command, piped=None, output=None):
     """Through a small launcher, since a child's peak memory starts at its parent's."""
     launcher = (
         "import os, subprocess, sys, time; start = time.perf_counter();"
@@ -34,6 +35,8 @@ def once(command, piped=None):
     done = subprocess.run(words, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    if output:  # Or the next run would be timed for emptying it.
+        output.unlink()
     *out, figures = done.stdout.splitlines()
     return Run(*map(float, figures.split()), "\n".join(out))
 
@@ -42,9 +45,7 @@ def best(command, piped=None, output=None):
     """The fastest of a few whole processes. A slow one is run once."""
     runs = []
     while len(runs) < (1 if runs and runs[0].seconds > 20 else REPEATS):
-        runs.append(once(command, piped))
-        if output:  # Or the next run would be timed for emptying it.
-            output.unlink()
+        runs.append(once(command, piped, output))
     return min(runs, key=lambda run: run.seconds)
 
 
@@ -52,21 +53,20 @@ def ours(*words, output=None, piped=None):
     return best([*OURS, *words, "--json", *(["--output", output] if output else [])], piped, output)
 
 
-def peer(name, *words, piped=None, **options):
+def peer(name, *words, piped=None, runner=best, **options):
     """None for polars-online where it is not set up."""
     python = POLARS_ONLINE if name.startswith("polars_online") else sys.executable
     command = [python, PEERS, name, *words, *(f"--{n}={value}" for n, value in options.items())]
-    return best(command, piped, options.get("output")) if python else None
+    return runner(command, piped, options.get("output")) if python else None
 
 
 def fastest(call):
-    """Seconds within this process, after one call to warm up."""
+    """Seconds within this process, after one call to warm up. A short call gets more tries."""
+    call()
     times = []
-    for _ in range(REPEATS + 2):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+    while len(times) < REPEATS or sum(times) < 0.2:
+        times.append(timeit.timeit(call, "gc.enable()", number=1, globals={"gc": gc}))
+    return min(times)
 
 
 def versus(what, mine, name, theirs, target="≥ 2x", show="{:.2f} s".format):
@@ -88,9 +88,9 @@ def alone(what, figure, target=""):
     return what, figure, "", "", target
 
 
-def rates(*row):
-    """`versus`, of seconds for a record."""
-    return versus(*row, show=per_second)
+def rates(count, *row):
+    """`versus`, shown as records a second."""
+    return versus(*row, show=lambda seconds: per_second(seconds / count))
 
 
 def per_second(seconds):

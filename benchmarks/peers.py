@@ -44,14 +44,14 @@ def pandas_sklearn(path):
 
 
 def polars_numpy(path):
-    """The normal equations in plain floats, with the whole file in memory."""
+    """The normal equations in plain floats, with a small ridge and the file in memory."""
     import numpy as np
     import polars as pl
 
     table = pl.read_csv(path).to_numpy(writable=True)
     table -= table.mean(axis=0)
     products = table.T @ table
-    np.linalg.solve(products[:-1, :-1], products[:-1, -1])
+    np.linalg.solve(products[:-1, :-1] + np.eye(len(products) - 1), products[:-1, -1])
 
 
 def scan(*paths):
@@ -105,19 +105,19 @@ def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None,
         rows.select((pl.col("y") - pl.col("pred_y")).pow(2).mean()).collect(engine="streaming")
 
 
-def polars_online_in_memory(path, learner, call="fit_predict"):
+def polars_online_in_memory(path, learner, predict=None):
     """Print the seconds for a frame that is already read."""
     import polars_online
+    from measure import fastest
 
-    frame, times = scan(path).collect(), []
-    for _ in range(2 if len(frame) > 1000 else 50):
-        start, bank = time.perf_counter(), polars_online.ModelBank([spec(learner, frame.columns)])
-        if call == "predict":
-            bank.fit_predict(frame[:1000])
-            start = time.perf_counter()
-        getattr(bank, call)(frame)
-        times.append(time.perf_counter() - start)
-    print(min(times))
+    def fitted(rows):
+        bank = polars_online.ModelBank([spec(learner, rows.columns)])
+        bank.fit_predict(rows)
+        return bank
+
+    frame = scan(path).collect()
+    work = fitted(frame[:1000]).predict if predict else fitted
+    print(fastest(lambda: work(frame)))
 
 
 def confluent(address, topic, count, to=None):
@@ -143,7 +143,8 @@ def confluent_publish(address, topic, path):
     import confluent_kafka
 
     producer = confluent_kafka.Producer({"bootstrap.servers": address})
-    for part in scan(path).collect().iter_slices(50_000):
+    frame = scan(path).collect()
+    for part in frame.iter_slices(min(550_000 // frame.width, 50_000)):
         for line in part.write_ndjson().splitlines():
             producer.produce(topic, line)
         producer.flush()
