@@ -17,8 +17,9 @@ from online_lr.records.frames import FrameBlock
 from online_lr.records.survey import HEAD_LINES, Survey
 from online_lr.settings import Settings
 
-BLOCKS_IN_A_READ = 6
-"""A read decodes whole row groups, so it takes more than a block."""
+ROWS_IN_A_READ = 1 << 17
+"""A read decodes whole pages of each column, however few of their rows it wants."""
+MOST_BYTES_IN_A_READ = 256 << 20
 
 
 def blocks(
@@ -36,8 +37,9 @@ def blocks(
     total, done = scan.select(pl.len()).collect().item(), saved.line if saved else 0
     head = _flat(scan.head(HEAD_LINES).collect())
     backwards = Survey.of_frame(head, settings).direction() < 0
-    rows = max(BLOCK_BYTES * len(head) // int(head.estimated_size() + 1), HEAD_LINES)
-    size = BLOCKS_IN_A_READ * rows
+    row_bytes = int(head.estimated_size()) // max(len(head), 1) + 1
+    rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
+    size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
 
     def read(first: int) -> pl.DataFrame:
         count = min(size, total - first)
