@@ -21,6 +21,13 @@ def is_usable(values: Floats) -> Array:
     return np.abs(values) <= LARGEST
 
 
+def usable_rows(values: Floats) -> Array:
+    """The rows in which every value is usable. Mostly all are, which is much quicker to tell."""
+    if -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
+        return np.ones(len(values), bool)
+    return np.asarray(is_usable(values).all(axis=1))
+
+
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """`np.zeros`, starting on a cache line, so that no group of lanes straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

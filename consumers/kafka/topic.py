@@ -115,10 +115,9 @@ class Topic(Source):
                 if type(error) is not errors.OffsetOutOfRangeError:
                     raise
                 each, offset = next(iter(error.args[0].items()))
-                (earliest,) = self._cluster.offsets(
-                    self._topic, [each.partition], EARLIEST
-                ).values()
-                raise start.loss(self._topic, each.partition, offset, earliest) from None
+                partition = each.partition
+                earliest = self._cluster.offsets(self._topic, [partition], EARLIEST)[partition]
+                raise start.loss(self._topic, partition, offset, earliest) from None
 
     def _keep(self, partition: int, fetched: batches.Fetched) -> None:
         if self._stops is not None and fetched.offset > (stop := self._stops[partition]):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from online_lr.api import frames
-from online_lr.arrays import is_usable
+from online_lr.arrays import usable_rows
 from online_lr.batch import refit as command
 from online_lr.batch.fitter import Fitter
 from online_lr.flow import Columns, Counts, Reason
@@ -58,8 +58,7 @@ def _of_arrays(table: Any, targets: Any, chosen: Settings) -> Result:
         fitter.reserve(1)
         for start in range(0, len(x), CHUNK):
             part, steps = x[start : start + CHUNK], np.zeros(min(CHUNK, len(x) - start), STEP)
-            usable = is_usable(part).all(axis=1)
-            steps["y"] = np.where(usable, y[start : start + CHUNK], np.nan)
+            steps["y"] = np.where(usable_rows(part), y[start : start + CHUNK], np.nan)
             fitter.run(steps, part)
             counts.add_flags(steps["flag"])
         counts.skip(Reason.MISSING_VALUE.text, counts.waiting)

@@ -83,12 +83,13 @@ def _session(
 def _learn(call: Invocation, source: "Input") -> Result:
     from online_lr.online import learn
 
-    if source.kind == "kafka" and call.settings.output_topic == source.names[0]:
+    settings = call.settings
+    if source.kind == "kafka" and settings.output_topic == source.names[0]:
         raise Mistake("--output-topic is the topic that this run reads.")
-    if call.settings.group:
+    if settings.group:
         from online_lr.kafka.worker import Worker
 
-        with _watched(Worker(source, call.settings, call.stop), live=True) as worker:
+        with _watched(Worker(source, settings, call.stop), live=True) as worker:
             return worker.learn()
     with _session(call, source, live=source.kind != "replay") as session:
         return learn(session)
@@ -226,8 +227,8 @@ def predict(call: Invocation) -> Result:
         return predict(session, saved, arguments.carry_on)
 
 
-COMMANDS: dict[str, Callable[[Invocation], Result]] = dict.fromkeys(
-    ("replay", "tail", "kafka"), online
-)
-for command in (demo, run, publish, refit, compare, inspect, diff, rollback, predict):
-    COMMANDS[command.__name__] = command
+COMMANDS: dict[str, Callable[[Invocation], Result]] = {
+    each.__name__: each
+    for each in (demo, run, publish, refit, compare, inspect, diff, rollback, predict)
+}
+COMMANDS |= dict.fromkeys(("replay", "tail", "kafka"), online)

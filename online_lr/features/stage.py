@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from online_lr.arrays import Array, fill, grown, is_usable
+from online_lr.arrays import Array, fill, grown, is_usable, usable_rows
 from online_lr.features import clock
 from online_lr.features.derived import Derived
 from online_lr.features.expressions import names_in, parse_columns
@@ -109,7 +109,7 @@ class Features:
         rows.values, rows.y, early = self._derived(rows.values, rows.keys)
         why = np.where(early, np.uint8(Reason.WARMING_UP), np.uint8(Reason.UNDEFINED_VALUE))
         if self._derived.computes:
-            unusable = ~is_usable(rows.values).all(axis=1)
+            unusable = ~usable_rows(rows.values)
             rows.drop(why * unusable)
             why = why[~unusable]
         return self._examples(rows, why)

@@ -21,6 +21,8 @@ def connection(settings: Settings) -> dict[str, Any]:
     protocol = "PLAINTEXT"
     if settings.tls or settings.tls_ca or settings.tls_cert:
         protocol, options["ssl_context"] = "SSL", _tls(settings)
+    if settings.username and not settings.sasl:
+        raise Mistake("--username needs --sasl, to say how to log in.")
     if settings.sasl:
         username = settings.username or os.environ.get("KAFKA_USERNAME")
         if not (username and (password := os.environ.get("KAFKA_PASSWORD"))):

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from consumers.source import Block
-from online_lr.arrays import LARGEST, Array, Floats, is_usable
+from online_lr.arrays import Array, Floats, usable_rows
 from online_lr.flow import Reason
 from online_lr.records import frames, messages, numbers, table
 from online_lr.records.dialect import Dialect
@@ -63,8 +63,7 @@ class CellReader:
             values = np.full((count, len(self.numeric)), np.nan, order="F")
             read = [pl.Series(dtype=pl.String).clear(count)] * len(written)
             doubtful = np.ones(count, bool)
-        if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
-            doubtful |= ~is_usable(values).all(axis=1)
+        doubtful |= ~usable_rows(values)
 
         texts = dict(zip(written, read, strict=True))
         texts |= {name: _as_text(block.field(name)) for name in self.texts if name in block.fields}

@@ -34,9 +34,9 @@ def sniff(
     if max((max(map(line.count, ",;\t|")) for line in head.values()), default=0) > 2 * MAX_COLUMNS:
         raise _too_wide()
     candidates = separator or ",;\t|"
-    splits = {each: {n: _split(line, each) for n, line in head.items()} for each in candidates}
-    separator = max(splits, key=lambda each: _merit(list(splits[each].values())))
-    rows = {number: row for number, row in splits[separator].items() if any(row)}
+    last = list(head.values())[-10:]
+    separator = max(candidates, key=lambda each: _merit([_split(line, each) for line in last]))
+    rows = {number: row for number, line in head.items() if any(row := _split(line, separator))}
     valued = [number for number, row in rows.items() if any(map(_is_value, row))]
     if not valued:
         raise NoRecords("There are no records with numbers in them.")
@@ -86,7 +86,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _trimmed(row: list[str]) -> list[str]:
-    return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
+    return row[: next((end for end in range(len(row), 0, -1) if row[end - 1]), 0)]
 
 
 def _is_value(cell: str) -> bool:
@@ -105,7 +105,7 @@ def _is_record(row: list[str], header: list[str]) -> bool:
 
 def _merit(rows: list[list[str]]) -> int:
     """How much of the text turns into values, when split into these rows."""
-    return sum(len(cell) for row in rows[-10:] if len(row) > 1 for cell in row if _is_value(cell))
+    return sum(len(cell) for row in rows if len(row) > 1 for cell in row if _is_value(cell))
 
 
 def _first_record(rows: dict[int, list[str]], valued: list[int]) -> int:

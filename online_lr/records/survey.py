@@ -236,20 +236,25 @@ class Survey:
         return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
 
     def refuse_ambiguous(self, inputs: list[str]) -> None:
-        for name in inputs if self.decimal in (None, numbers.EITHER) else ():
-            cells = self.sample[name]
-            doubtful = numbers.parse(cells, None)[1] == Reason.AMBIGUOUS_NUMBER
-            # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.
-            if self.dialect.separator == ";" and cells.str.contains(r"^-?\d+$").any():
-                grouped = cells.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$")
-                doubtful |= grouped.fill_null(False).to_numpy()
-            if doubtful.any():
-                row = int(doubtful.argmax())
-                raise Undecided(
-                    f"On line {self.lines[row] + 1}, {cells[row]!r} in column {name!r} is "
-                    "ambiguous: its mark could be a decimal one or could group thousands. "
-                    "Give --decimal point or --decimal comma."
-                )
+        if not inputs or self.decimal not in (None, numbers.EITHER):
+            return
+        cells, shape = pl.concat([self.sample[name] for name in inputs]), (len(inputs), -1)
+
+        def matches(pattern: str) -> Array:
+            return cells.str.contains(pattern).fill_null(False).to_numpy().reshape(shape)
+
+        doubtful = numbers.parse(cells, None)[1].reshape(shape) == Reason.AMBIGUOUS_NUMBER
+        # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.
+        if self.dialect.separator == ";":
+            has_whole = matches(r"^-?\d+$").any(axis=1, keepdims=True)
+            doubtful |= has_whole & matches(r"^-?[1-9]\d{0,2}\.\d{3}$")
+        if doubtful.any():
+            column, row = divmod(first := int(doubtful.argmax()), doubtful.shape[1])
+            raise Undecided(
+                f"On line {self.lines[row] + 1}, {cells[first]!r} in column {inputs[column]!r} is "
+                "ambiguous: its mark could be a decimal one or could group thousands. "
+                "Give --decimal point or --decimal comma."
+            )
 
 
 def conditions(settings: Settings) -> dict[str, list[str]]:

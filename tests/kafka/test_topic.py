@@ -386,3 +386,7 @@ def test_publish_sends_whole_records_and_counts_the_rest(cli, topic, form, keyed
         {"sym": None, "p": None, "note": "z"},
         {"sym": "A", "p": 1234.5, "note": None},
     ]
+
+
+def test_a_user_name_without_a_login_is_refused(cli, topic):
+    assert "needs --sasl" in cli.fails(f"kafka {topic.words} --username desk {DRAIN}")
