@@ -1,6 +1,7 @@
 """What every source offers: blocks of whole records, and the position after any of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -42,6 +43,8 @@ class Block(ABC):
     """The lines only show what the file looks like, and are not to be learned."""
     fields: tuple[str, ...] = ()
     """Names for `field`: what is known of a record besides its text."""
+    used: Sequence[str] = ()
+    """The columns that its reader wants. Later blocks of the file need have no others."""
 
     @cached_property
     def count(self) -> int:

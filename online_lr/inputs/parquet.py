@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import polars as pl
 
@@ -34,30 +35,39 @@ def blocks(
     scan = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
     if (width := len(scan.collect_schema())) > MAX_COLUMNS:
         raise Mistake(f"There are {width:,} columns. The limit is {MAX_COLUMNS:,}.")
-    total, done = scan.select(pl.len()).collect().item(), saved.line if saved else 0
-    head = _flat(scan.head(HEAD_LINES).collect())
+    scan, done = _flat(scan), saved.line if saved else 0
+    total, head = scan.select(pl.len()).collect().item(), scan.head(HEAD_LINES).collect()
     backwards = Survey.of_frame(head, settings).direction() < 0
-    row_bytes = int(head.estimated_size()) // max(len(head), 1) + 1
-    rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
-    size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
 
-    def read(first: int) -> pl.DataFrame:
-        count = min(size, total - first)
-        frame = _flat(scan.slice(total - first - count if backwards else first, count).collect())
+    def read(columns: pl.LazyFrame, first: int, end: int) -> pl.DataFrame:
+        count = min(end, total) - first
+        frame = columns.slice(total - first - count if backwards else first, count).collect()
         return frame.reverse() if backwards else frame
 
-    for frame in ahead([partial(read, first) for first in range(done, total, size)], threads=1):
-        for part in frame.iter_slices(rows):
-            block = FrameBlock(replace(start, line=done), part)
-            if backwards:
-                block.renumber = lambda row: total + 1 - row
-            done += part.height
-            block.stored = stored * done // total
-            yield block
+    def block(frame: pl.DataFrame) -> FrameBlock:
+        nonlocal done
+        made, done = FrameBlock(replace(start, line=done), frame), done + frame.height
+        if backwards:
+            made.renumber = lambda row: total + 1 - row
+        made.stored = stored * done // total
+        return made
+
+    if done == total:
+        return
+    yield (opening := block(read(scan, done, done + HEAD_LINES) if done or backwards else head))
+    if opening.used and not settings.rejects:  # That file keeps whole records.
+        used = pl.nth([head.get_column_index(name) for name in opening.used])
+        scan, head = scan.select(used), head.select(used)
+    row_bytes = int(head.estimated_size()) // len(head) + 1
+    rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
+    size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
+    ends = range(done - done % size + size, total + size, size)  # Where pages are likely to end.
+    for frame in ahead([partial(read, scan, *span) for span in pairwise([done, *ends])], threads=1):
+        yield from map(block, frame.iter_slices(rows))
 
 
-def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+def _flat(scan: pl.LazyFrame) -> pl.LazyFrame:
     """Fields of structs become columns with dotted names, as in JSON."""
-    while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
-        frame = frame.unnest(nested, separator=".")
-    return frame
+    while nested := [name for name, kind in scan.collect_schema().items() if kind == pl.Struct]:
+        scan = scan.unnest(nested, separator=".")
+    return scan

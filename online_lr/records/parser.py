@@ -32,6 +32,7 @@ class Parser:
         self._key, self._time = columns.key and find(columns.key), list(map(find, columns.time))
         self._where = {find(name): allowed for name, allowed in where.items()}
         texts = dict.fromkeys(filter(None, (self._key, *self._time, *self._where)))
+        self.used = list(dict.fromkeys([*distinct, *texts]))
         self._read = CellReader(dialect, distinct, list(texts), self._where)
 
     def __call__(

@@ -130,7 +130,9 @@ class Reader:
         if block.stream not in self._parsers:
             dialect = self._dialects[block.stream]
             self._parsers[block.stream] = Parser(dialect, self._columns, self._where, block.fields)
-        return partial(self._parsers[block.stream], block, self._text(block), skip, self._dialects)
+        parser = self._parsers[block.stream]
+        block.used = parser.used
+        return partial(parser, block, self._text(block), skip, self._dialects)
 
 
 class _Held:

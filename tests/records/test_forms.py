@@ -166,6 +166,25 @@ def test_parquet_and_excel(cli, expected, rows):
     assert "no sheet 'x'" in cli.fails(f"replay feed.xlsx {TASK} --sheet x")
 
 
+@pytest.mark.parametrize("order", ["", "--order newest-first"])
+def test_a_long_parquet_file_is_read_by_the_columns_in_use(cli, order, monkeypatch):
+    monkeypatch.setattr("online_lr.inputs.parquet.BLOCK_BYTES", 1)
+    monkeypatch.setattr("online_lr.inputs.parquet.ROWS_IN_A_READ", 3000)
+    x = pl.Series(range(9000)) % 17 * 0.5
+    columns = {"spare": x * x, "^x.*$": x, "y": (x * 2).scatter(8500, None), "side": x > 3}
+    flat = pl.DataFrame(columns).with_columns(pl.col("side").cast(pl.String), (x % 3).alias("a.b"))
+    flat.write_csv("feed.csv")
+    nested = flat.with_columns(a=pl.struct(b="a.b", c="spare")).drop("a.b")
+    nested.write_parquet("feed.parquet")
+    task = f"--target y --features '^x.*$,a.b' --key side {order}"
+    expected = cli(f"replay feed.csv {task}")
+    assert cli(f"replay feed.parquet {task} --state s --checkpoint-every 4000") == expected
+    cli("rollback s --to 1")
+    assert cli(f"replay feed.parquet {task} --state s") == expected
+    assert cli(f"replay feed.parquet {task} --rejects bad.csv") == expected
+    assert "'spare': 0.0" in Path("bad.csv").read_text()
+
+
 def test_a_workbooks_cells_become_the_text_of_its_export():
     noon = datetime(2024, 1, 2, 12)
     rows = [
