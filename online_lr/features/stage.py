@@ -91,13 +91,16 @@ class Features:
 
     def __call__(self, records: Records) -> Examples:
         rows = _Rows(records)
+        if self._join and records.keys is not None:
+            rows.keys = self._keys.find(records.keys)
+            is_whole = (rows.reasons == Reason.NONE) | (rows.reasons == Reason.BAD_TIME)
+            rows.reasons[is_whole & (rows.keys < 0)] = Reason.FILTERED_OUT
         if records.faults is not None:
             rows.blame(self._needed, np.flatnonzero(rows.reasons == Reason.NONE))
         rows.drop(rows.reasons.copy())
-        if records.keys is not None:
+        if self._keyed and records.keys is not None:
             symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
-            rows.keys = self._keys.find(symbols) if self._join else self._keys.number(symbols)
-            rows.drop((rows.keys < 0) * np.uint8(Reason.FILTERED_OUT))
+            rows.keys = self._keys.number(symbols)
             self._reserve()
         if self._timed:
             self._drop_late(rows)

@@ -240,3 +240,11 @@ def test_bars_recover_a_slope_that_ticks_at_different_moments_hide(cli):
     command = "replay feed.csv --join symbol --target ret(ETH) --features ret(BTC)"
     assert theta(cli(f"{command} --bar 2m"))[1] == pytest.approx(1.5, rel=0.05)
     assert theta(cli(f"{command} --learner rls"))[1] < 1.2
+
+
+@pytest.mark.parametrize("count", [10, 200])
+def test_a_join_passes_over_other_symbols_whatever_is_wrong_with_them(cli, count):
+    lines = [f"{t},A,{t % 7}\n{t},B,{t % 5}\n{t},C,\n{t},D,?!\nsoon,E,1" for t in range(count)]
+    Path("feed.csv").write_text("\n".join(["time,symbol,price", *lines[:3], "3,,1", *lines[3:]]))
+    skipped = cli("replay feed.csv --join symbol --target A --features B")["skipped"]
+    assert (skipped["filtered out"], skipped["missing value"]) == (3 * count, 1)
