@@ -40,7 +40,7 @@ def sniff(lines: Sequence[str]) -> tuple[Dialect, dict[str, pl.Series]]:
     for number, line in enumerate(lines):
         message = _decode(line)
         if message is Reason.NESTED_TOO_DEEPLY:
-            problem = f"Line {number + 1} is nested too deeply. The limit is about 1,000 levels."
+            problem = f"Line {number + 1} is nested too deeply. Keep it under 900 levels."
         for count, (path, value) in enumerate(_leaves(message, ())):
             if count == MAX_COLUMNS:
                 raise Mistake(f"Line {number + 1} has more fields than the limit of {count:,}.")

@@ -37,7 +37,7 @@ BAD_MESSAGES = {
     '{"a":1}{"a":2}': "broken line",
     "hello": "broken line",
     "17": "broken line",
-    "[" * 5000 + "]" * 5000: "nested too deeply",
+    "[" * 200_000 + "]" * 200_000: "nested too deeply",
 }
 CASES = [("write_csv", *case) for case in BAD_ROWS.items()]
 CASES += [("write_ndjson", *case) for case in BAD_MESSAGES.items()]
@@ -108,7 +108,7 @@ def test_mostly_bad_first_records_fail_with_the_cause_and_a_way_on(cli):
         (b"x,y\n1,2\n" + b"1" * (17 << 20), "", "line 3 is longer than the limit"),
         (b"x," * 30_000 + b"y\n" + b"1," * 30_000 + b"2\n", "", "limit of 10,000"),
         (json.dumps({str(i): i for i in range(5000)} | {"y": 1}).encode(), "", "limit is 4,096"),
-        (b'{"a":' * 5000 + b"1" + b"}" * 5000, "", "nested too deeply"),
+        (b'{"a":' * 200_000 + b"1" + b"}" * 200_000, "", "nested too deeply"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
