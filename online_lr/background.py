@@ -1,22 +1,8 @@
 """Work that goes on behind the loop."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-
-
-def ahead(jobs: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
-    """The jobs' results in order, with that many of the next ones under way."""
-    with ThreadPoolExecutor(max(threads, 1), "ahead") as pool:
-        started = deque[Future[T]]()
-        for job in jobs:
-            started.append(pool.submit(job))
-            if len(started) > threads:
-                yield started.popleft().result()
-        yield from (each.result() for each in started)
+from typing import Any
 
 
 class Background:

@@ -9,7 +9,7 @@ from functools import partial
 
 from online_lr.errors import Mistake
 from online_lr.features import columns
-from online_lr.flow import Columns
+from online_lr.flow import Columns, Records
 from online_lr.inputs.feed import Feed
 from online_lr.inputs.sources import Input, resume_source
 from online_lr.outputs.file import FileSink
@@ -28,7 +28,7 @@ class Session(ExitStack):
     """One run over one source. Use it in a `with` block."""
 
     pipeline: Pipeline
-    feed: Feed
+    feed: Feed[Records]
     saver: Saver | None = None
 
     def __init__(

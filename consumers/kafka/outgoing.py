@@ -45,6 +45,10 @@ class Messages:
     def only(self, indices: Array) -> "Messages":
         return replace(self, rows=self.rows.take(indices))
 
+    def in_parts(self, size: int | None) -> Iterator["Messages"]:
+        size = size or len(self) + 1
+        return (replace(self, rows=self.rows[at : at + size]) for at in range(0, len(self), size))
+
     @property
     def size(self) -> int:
         """At least the bytes of all the keys and values."""

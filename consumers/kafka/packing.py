@@ -28,6 +28,12 @@ def adapt(producer: Any) -> None:
     producer._sender._can_split = lambda batch, error: False
 
 
+def abandon(producer: Any) -> None:
+    """Its `close()` leaves it running if messages are stuck, and fails again when it is freed."""
+    producer._closed = True
+    producer._sender.force_close()
+
+
 def enqueue(
     producer: Any,
     place: TopicPartition,

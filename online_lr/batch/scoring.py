@@ -26,8 +26,9 @@ class AsIssued:
     def __call__(self, steps: Array, values: Floats) -> Floats:
         if not len(self._values):
             return values
-        _carry(steps, self._values, values := np.array(values))
-        return values
+        issued = np.array(values)
+        _carry(steps, self._values, issued)
+        return issued
 
 
 @kernel

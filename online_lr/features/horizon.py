@@ -14,10 +14,11 @@ MAX_WAITING = 20_000_000
 NONE = -1
 
 # Each key's waiting records are a linked list of slots. A slot's number is also its ticket's.
-# Within a block a key reuses its own `spare` slots: they are still in the cache, and the learner
+# Within a block a key reuses its own spare slots: they are still in the cache, and the learner
 # may take the keys in any order.
 SLOT = np.dtype([("key", "i4"), ("next", "i4"), ("serial", "i8"), ("due", "i8")])
-QUEUE = np.dtype([(name, "i8") for name in ("first", "last", "length", "seen", "spare", "spares")])
+_LISTS = ("first", "last", "length", "first_spare", "spare_count")
+QUEUE = np.dtype([(name, "i8") for name in (*_LISTS, "seen")])
 
 
 class Horizon:
@@ -126,7 +127,7 @@ def _schedule(
             else:
                 lost += 1
 
-        if queue.spares:
+        if queue.spare_count:
             number = _take_spare(queue, slots)
         else:
             number, height = free[height - 1], height - 1
@@ -139,7 +140,7 @@ def _schedule(
         rows[made], made = i, made + 1
 
     for key in keys:
-        while queues[key].spares:
+        while queues[key].spare_count:
             free[height], height = _take_spare(queues[key], slots), height + 1
     return made, lost, height
 
@@ -164,15 +165,15 @@ def _pop(queue: Record, slots: Array) -> int:
     """End the wait of the oldest record, and keep its slot as a spare."""
     number: int = queue.first
     queue.first, queue.length = slots[number].next, queue.length - 1
-    slots[number].key, slots[number].next = NONE, queue.spare
-    queue.spare, queue.spares = number, queue.spares + 1
+    slots[number].key, slots[number].next = NONE, queue.first_spare
+    queue.first_spare, queue.spare_count = number, queue.spare_count + 1
     return number
 
 
 @inline
 def _take_spare(queue: Record, slots: Array) -> int:
-    number: int = queue.spare
-    queue.spare, queue.spares = slots[number].next, queue.spares - 1
+    number: int = queue.first_spare
+    queue.first_spare, queue.spare_count = slots[number].next, queue.spare_count - 1
     return number
 
 

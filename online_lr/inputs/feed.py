@@ -4,13 +4,12 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import Generic, Protocol, TypeVar
 
-from consumers.source import Source
-from online_lr.flow import Records
-from online_lr.records.reader import Parse, Reader
+from consumers.source import Block, Source
 
 log = logging.getLogger(__name__)
 
@@ -21,20 +20,31 @@ FEW_RECORDS = 200
 PARSERS = 2
 """polars parses a block on many threads, but not all the time. A second block fills the gaps."""
 
+Parsed = TypeVar("Parsed", covariant=True)
 
-class Feed:
+
+class Parses(Protocol[Parsed]):
+    """Turns blocks into calls that parse them, as `Reader` does."""
+
+    doubt: str | None
+
+    def read(self, block: Block) -> Iterator[Callable[[], Parsed]]: ...
+    def finish(self) -> Iterator[Callable[[], Parsed]]: ...
+
+
+class Feed(Generic[Parsed]):
     """Yields records as they come, and None now and then while none do."""
 
-    def __init__(self, source: Source, reader: Reader) -> None:
+    def __init__(self, source: Source, reader: Parses[Parsed]) -> None:
         self.source, self._reader = source, reader
         self.ended = False
         """Whether the source's last record has been yielded."""
-        self._queue = queue.Queue[Future[Records] | Records | BaseException | None](BLOCKS_AHEAD)
+        self._queue = queue.Queue[Future[Parsed] | Parsed | BaseException | None](BLOCKS_AHEAD)
         self._is_busy = False
         self._closing, self._wanted = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._read, name="feed", daemon=True)
 
-    def __iter__(self) -> Iterator[Records | None]:
+    def __iter__(self) -> Iterator[Parsed | None]:
         self._thread.start()
         while True:
             if self._queue.empty():
@@ -72,7 +82,7 @@ class Feed:
         except BaseException as error:
             self._queue.put(error)
 
-    def _hand_over(self, parse: Parse, pool: ThreadPoolExecutor) -> None:
+    def _hand_over(self, parse: Callable[[], Parsed], pool: ThreadPoolExecutor) -> None:
         if self._is_busy:
             self._queue.put(pool.submit(parse))
             return
@@ -82,7 +92,7 @@ class Feed:
         self._queue.put(records)
         self._wanted.wait(0.005)
 
-    def _parses(self) -> Iterator[Parse]:
+    def _parses(self) -> Iterator[Callable[[], Parsed]]:
         said, since = None, time.monotonic()
         while not (self.source.finished or self._closing.is_set()):
             if block := self.source.poll(TICK):

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import polars as pl
 
 from consumers.cursor import Cursor, Mark
 from consumers.replay import changed
 from consumers.source import BLOCK_BYTES
-from online_lr.background import ahead
 from online_lr.errors import Mistake
 from online_lr.records.dialect import MAX_COLUMNS
 from online_lr.records.frames import FrameBlock
@@ -55,15 +54,18 @@ def blocks(
     if done == total:
         return
     yield (opening := block(read(scan, done, done + HEAD_LINES) if done or backwards else head))
-    if opening.used and not settings.rejects:  # That file keeps whole records.
+    # Its reader has now said which columns it uses. But rejected records are kept whole.
+    if opening.used and not settings.rejects:
         used = pl.nth([head.get_column_index(name) for name in opening.used])
         scan, head = scan.select(used), head.select(used)
     row_bytes = int(head.estimated_size()) // len(head) + 1
     rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
     size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
     ends = range(done - done % size + size, total + size, size)  # Where pages are likely to end.
-    for frame in ahead([partial(read, scan, *span) for span in pairwise([done, *ends])], threads=1):
-        yield from map(block, frame.iter_slices(rows))
+    with ThreadPoolExecutor(1, "parquet") as pool:
+        reads = (pool.submit(read, scan, *span) for span in pairwise([done, *ends]))
+        for current, _ in pairwise(chain(reads, [None])):  # The next is under way.
+            yield from map(block, current.result().iter_slices(rows) if current else ())
 
 
 def _flat(scan: pl.LazyFrame) -> pl.LazyFrame:

@@ -39,8 +39,8 @@ def as_csv(file: IO[bytes], sheet: str | None) -> bytes:
 def _as_text(cells: Array) -> pl.Series:
     """polars spells the ordinary numbers, which are most cells, several times faster."""
     is_number = np.fromiter(map(isinstance, cells, repeat(float)), bool, len(cells))
-    numbers = np.where(is_number, cells, np.inf).astype(float)
-    others = np.flatnonzero(np.abs(numbers) >= 1e15)
+    numbers = np.where(is_number, cells, 0).astype(float)
+    others = np.flatnonzero(~is_number | (np.abs(numbers) >= 1e15))  # No exponent for epoch times.
     text = pl.Series(numbers).cast(pl.String).str.strip_suffix(".0")
     return text.scatter(others, pl.Series(map(_spelled, cells[others]), dtype=pl.String))
 

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -135,5 +135,7 @@ class Sender:
         return Failure(f"Cannot write to Kafka at {self._address}: {cause}")
 
     def close(self) -> None:
-        with suppress(errors.KafkaError):
+        try:
             self.producer.close(timeout=1)
+        except errors.KafkaError:
+            packing.abandon(self.producer)

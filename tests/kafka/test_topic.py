@@ -1,4 +1,6 @@
+import gzip
 import json
+import os
 import random
 import signal
 import threading
@@ -6,6 +8,7 @@ from contextlib import closing
 from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
+from time import sleep
 
 import numpy as np
 import polars as pl
@@ -386,6 +389,39 @@ def test_publish_sends_whole_records_and_counts_the_rest(cli, topic, form, keyed
         {"sym": None, "p": None, "note": "z"},
         {"sym": "A", "p": 1234.5, "note": None},
     ]
+
+
+def test_publish_sends_all_that_comes_before_the_damage(cli, topic, monkeypatch):
+    monkeypatch.setattr("online_lr.inputs.files.BLOCK_BYTES", 20_000)
+    text = frame(5000).write_ndjson().encode().replace(b"{", b'{"note":"caf\xe9",')
+    Path("feed").write_bytes(gzip.compress(text)[:-9])
+    error = cli.fails(f"publish feed {topic.words}")
+    notes = [json.loads(each.value)["note"] for each in topic.read()]
+    assert "cut short" in error and f"before that: {len(notes):,}." in error
+    assert len(notes) >= text[:-40_000].count(b"\n") and set(notes) == {"caf\ufffd"}
+
+
+def test_publish_stops_cleanly_on_an_idle_pipe(spawn, topic):
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w", buffering=1) as pipe:
+        process = spawn(f"publish - {topic.create().words} --json", stdin=reader)
+        pipe.write(frame(5).write_csv())
+        until(lambda: len(topic.read()) == 5)
+        assert stop(process)[0]["sent"] == 5
+
+
+def test_a_stop_while_the_broker_is_away_ends_without_a_traceback(spawn, broker, topic):
+    frame(10_000).write_csv("feed")
+    process = spawn(f"publish feed {topic.create().words} --rate 200")
+    until(topic.read)
+    broker.stop(signal.SIGTERM)
+    try:
+        sleep(0.2)  # For some messages to be left waiting.
+        process.terminate()
+        error = process.communicate(timeout=60)[1]
+    finally:
+        broker.start()
+    assert process.returncode == 1 and "Cannot write to Kafka" in error and "Traceback" not in error
 
 
 def test_a_user_name_without_a_login_is_refused(cli, topic):

@@ -185,19 +185,20 @@ def test_a_long_parquet_file_is_read_by_the_columns_in_use(cli, order, monkeypat
     assert "'spare': 0.0" in Path("bad.csv").read_text()
 
 
-def test_a_workbooks_cells_become_the_text_of_its_export():
+def test_a_workbooks_cells_become_the_text_of_its_export(tmp_path):
     noon = datetime(2024, 1, 2, 12)
     rows = [
         ["a,b", 'say "x"', "two\nlines", None],
         [7, 0.123456789012345, 1.7e18, -1e-7],
         [noon, True, "1.0"],
     ]
-    with xlsxwriter.Workbook("feed.xlsx", {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+    path = tmp_path / "feed.xlsx"
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
         sheet = book.add_worksheet()
         for number, row in enumerate(rows):
             sheet.write_row(number, 0, row)
         book.add_worksheet("empty")
-    with open("feed.xlsx", "rb") as file:
+    with path.open("rb") as file:
         assert workbook.as_csv(file, "empty").strip() == b""
         assert workbook.as_csv(file, None).decode().splitlines() == [
             '"a,b","say ""x""",two lines,',
