@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 kafka:  ## A Kafka broker on 127.0.0.1:9092. Needs Java 17 and Maven.
 	$(PYTHON) -m tools.broker
 
-bench: .venv/installed-dev  ## make bench ONLY="replay kafka"
+bench: .venv/installed-dev  ## make bench ONLY="replay backlog"
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ONLY)
 
