@@ -46,6 +46,10 @@ class Reason(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+HELD_BACK = {Flag.OUTLIER: Reason.OUTLIER, Flag.STUCK: Reason.STUCK}
+"""The guard's flags, as the reasons that they are counted under."""
+
+
 def is_bad(reasons: Array) -> Array:
     return (reasons > Reason.NONE) & (reasons < Reason.FILTERED_OUT)
 
@@ -70,8 +74,8 @@ class Counts(msgspec.Struct):
         flagged = flags[flags != 0]
         by_flag = np.bincount(flagged, minlength=len(Flag))
         self.learned += len(flags) - len(flagged) + int(by_flag[Flag.JUMP])
-        self.skip(Reason.OUTLIER.text, by_flag[Flag.OUTLIER])
-        self.skip(Reason.STUCK.text, by_flag[Flag.STUCK])
+        for flag, reason in HELD_BACK.items():
+            self.skip(reason.text, by_flag[flag])
 
 
 def fold(name: str) -> str:

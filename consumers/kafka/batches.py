@@ -18,8 +18,8 @@ from consumers.jit import inline, kernel
 from consumers.lines import Array
 from consumers.source import BLOCK_BYTES, SourceError
 
-_PLACES = ("key_at", "key_size", "value_at", "value_size")
-MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *_PLACES)])
+PLACES = ("key_at", "key_size", "value_at", "value_size")
+MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES)])
 """Where a message's key and value are in a buffer. A size of -1 is null."""
 _BATCH = np.dtype([(name, "i8") for name in ("size", "count", "offset", "timestamp", "appended")])
 

@@ -7,11 +7,12 @@ from functools import lru_cache
 import numpy as np
 from kafka.partitioner import murmur2
 
+from consumers.kafka.batches import PLACES
 from consumers.lines import Array
 
 NO_KEY = -1
 """As a key's size, and as its hash."""
-ROW = np.dtype([(name, "i8") for name in ("value_at", "value_size", "key_at", "key_size", "hash")])
+ROW = np.dtype([(name, "i8") for name in (*PLACES, "hash")])
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Messages:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[tuple[bytes | None, bytes]]:
-        for at, size, key_at, key_size, _ in self.rows.tolist():
+        for key_at, key_size, at, size, _ in self.rows.tolist():
             key = None if key_size == NO_KEY else self.keys[key_at : key_at + key_size]
             yield key, self.values[at : at + size]
 

@@ -19,7 +19,7 @@ from online_lr.api.names import FeatureNames
 from online_lr.arrays import LARGEST, Floats
 from online_lr.checkpoint import folder, format
 from online_lr.errors import Mistake, listed
-from online_lr.flow import Columns, Counts, Reason
+from online_lr.flow import HELD_BACK, Columns, Counts, Reason
 from online_lr.learners.bank import Bank
 from online_lr.learners.state import LAST, STEP, Action, Flag
 from online_lr.recipe import recipe
@@ -32,12 +32,8 @@ VALUES_FOR_A_THREAD = 500_000
 SUSPECT = 20
 """So many records with a missing value get a warning, if they are the majority."""
 
-_SKIPS: dict[int, str] = {
-    Flag.OUTLIER: Reason.OUTLIER.text,
-    Flag.STUCK: Reason.STUCK.text,
-    Flag.MISSING: Reason.MISSING_VALUE.text,
-    Flag.INFINITE: Reason.INFINITE_VALUE.text,
-}
+_UNUSABLE = {Flag.MISSING: Reason.MISSING_VALUE, Flag.INFINITE: Reason.INFINITE_VALUE}
+_SKIPS = {int(flag): reason.text for flag, reason in (HELD_BACK | _UNUSABLE).items()}
 _Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
 
 

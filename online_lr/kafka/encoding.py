@@ -70,7 +70,7 @@ def _reader(survey: Survey, key: str | None) -> CellReader:
         return CellReader(dialect, [], [key or names[0]], {})
     numeric = [name for name in survey.numeric_columns(final=True) if name != key]
     survey.refuse_ambiguous(numeric)
-    return CellReader(dialect, numeric, [name for name in names if name not in numeric], {})
+    return CellReader(dialect, numeric, sorted(set(names) - set(numeric)), {})
 
 
 def _as_json(block: Block, read: CellReader, cells: Cells) -> bytes:

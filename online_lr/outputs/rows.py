@@ -4,13 +4,12 @@ import numpy as np
 import polars as pl
 
 from online_lr.arrays import Array, Floats, is_usable
-from online_lr.flow import Examples, Reason, Records
+from online_lr.flow import HELD_BACK, Examples, Reason, Records
 from online_lr.learners.state import Action, Flag
 from online_lr.settings import Settings
 
-_FLAGS = pl.Series("flag", [None, "jump", "outlier", "stuck", None, None, None]).cast(
-    pl.Categorical
-)
+_SHOWN = [flag.name.lower() if flag in (Flag.JUMP, *HELD_BACK) else None for flag in Flag]
+_FLAGS = pl.Series("flag", _SHOWN).cast(pl.Categorical)
 """By `Flag`. They are no strings, since only users' text is checked before it is written."""
 
 
