@@ -165,3 +165,10 @@ def test_predict_many_has_the_bits_of_predict_one(learner, width, monkeypatch):
     expected = [model.predict_one(dict(enumerate(row))) for row in x.tolist()]
     for table in (x, np.asfortranarray(x), x[:9]):
         assert model.predict_many(table).tolist() == expected[: len(table)]
+
+
+def test_a_table_with_none_of_the_features_gets_a_warning_before_anything_is_learned():
+    model = OnlineRegressor()
+    model.learn_one({"z": None}, 1)
+    with pytest.warns(UserWarning, match="None of the model's features"):
+        model.learn_many(pl.DataFrame({"a": [1.0, 2.0]}), [1, 2])

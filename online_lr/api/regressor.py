@@ -145,7 +145,7 @@ class OnlineRegressor(Regressor):
         names, x = self._names.of_table(X)
         y = frames.targets(y, len(x))
         predictions, start = np.empty(len(x)), 0
-        if len(x) and not self.learned:
+        if len(x) and not (self._names.known or self.learned):
             self._widen(dict.fromkeys(names, 0.0))
         while start < len(x) and not set(names) <= set(self._names.known):
             record = dict(zip(names, x[start].tolist(), strict=True))
