@@ -19,9 +19,14 @@ def share(frame, values):
     return frame[: max(values // max(frame.width - 1, 10), 100)]
 
 
+def for_slow_peers(frame):
+    """All of a narrow table, and a fifth of a large wide one."""
+    return frame if frame.width <= 11 else share(frame, 20_000_000)
+
+
 def for_rls(frame):
     """Fewer records of a wide table, since its cost grows with the square of the width."""
-    return share(frame, 20_000_000 if frame.width < 1000 else 5_000_000)
+    return for_slow_peers(frame) if frame.width < 1000 else share(frame, 5_000_000)
 
 
 def with_symbols(frame, count):

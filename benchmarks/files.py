@@ -38,6 +38,9 @@ def commands(frame, folder):
     some = saved(for_rls(frame), folder / "some.csv")
     mine, theirs = on(some, "--learner", "rls"), peer("polars_online", some, learner="rls")
     yield versus("`replay`, rls", mine, "polars-online rls", theirs)
+    if len(frame) > 2 * frame.width:  # Or none would be scored.
+        mine, theirs = on(some, command="compare"), peer("polars_online_both", some)
+        yield versus("`compare`", mine, "polars-online's sgd and rls", theirs)
 
     for output in (folder / "out.csv", folder / "out.jsonl"):
         mine, what = on(path, output=output), f"`--output {output.name}`"

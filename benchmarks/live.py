@@ -14,7 +14,7 @@ import confluent_kafka
 import numpy as np
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks.data import saved, share, table, with_symbols
+from benchmarks.data import for_slow_peers, saved, table, with_symbols
 from benchmarks.measure import (
     OURS,
     PEERS,
@@ -71,7 +71,7 @@ def feeds(frame, folder):
     mine, theirs = fastest(catch_up), peer("polars_online", path)
     yield versus("`tail`, to its first checkpoint", mine, "polars-online sgd", theirs)
 
-    path, count = saved(frame := share(frame, 20_000_000), path), len(frame)
+    path, count = saved(frame := for_slow_peers(frame), path), len(frame)
     with Broker(folder) as broker:
         fill(broker, "in", frame, 1000)
         create(broker, "out")

@@ -29,7 +29,7 @@ def at_each_width(part, count, folder):
         with tempfile.TemporaryDirectory(dir=folder) as own:
             for what, mine, beside, ratio, _ in part(frame, Path(own)):
                 cells[f"{what}; {beside.rpartition(':')[0]}"].append(f"{ratio} ({mine})")
-    return ((what, *row) for what, row in cells.items())
+    return ((what, *row, *[""] * (len(WIDTHS) - len(row))) for what, row in cells.items())
 
 
 SUITES = {

@@ -68,12 +68,12 @@ def polars_parse(path):
     scan(path).collect()
 
 
-def spec(learner, names, **options):
+def spec(learner, names, column="model", **options):
     import polars_online
 
     features = [name for name in names if name.startswith("x")]
     make = getattr(polars_online.spec, learner)
-    return make("model", targets=["y"], features=features, half_life=float("inf"), **options)
+    return make(column, targets=["y"], features=features, half_life=float("inf"), **options)
 
 
 def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None, state=None):
@@ -103,6 +103,18 @@ def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None,
         (rows.sink_csv if output.endswith("csv") else rows.sink_ndjson)(output)
     else:
         rows.select((pl.col("y") - pl.col("pred_y")).pow(2).mean()).collect(engine="streaming")
+
+
+def polars_online_both(path):
+    """Two of the contenders of `compare`, scored in one pass."""
+    import polars as pl
+    import polars_online  # noqa: F401
+
+    frame, learners = scan(path), ("sgd", "rls")
+    specs = [spec(each, frame.collect_schema().names(), each) for each in learners]
+    errors = {each: pl.col("y") - pl.col(each).struct.field("pred_y") for each in learners}
+    squares = frame.online.fit_predict(specs).select(**errors).select(pl.all().pow(2).mean())
+    squares.collect(engine="streaming")
 
 
 def polars_online_in_memory(path, learner, predict=None):
