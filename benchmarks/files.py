@@ -8,16 +8,17 @@ from zlib_ng import gzip_ng
 
 from benchmarks.data import LARGE, for_rls, saved, share, table, ticks, with_symbols
 from benchmarks.measure import OURS, alone, best, cost, once, ours, peer, versus
+from online_lr.checkpoint.contents import Checkpoint
 from online_lr.inputs.sources import Input
-from online_lr.online import learn
-from online_lr.session import Session
+from online_lr.pipeline.job import Job
+from online_lr.pipeline.session import read_whole
 from online_lr.settings import Settings
 
 PEER = "polars-online sgd"
 
 
-def on(path, *words, command="replay", **options):
-    return ours(command, path, "--target", "y", *words, **options)
+def on(path, *words, command="replay", target="y", **options):
+    return ours(command, path, "--target", target, *words, **options)
 
 
 def as_vowpal_wabbit(frame, path):
@@ -138,12 +139,17 @@ def features(folder):
     mine, theirs = on(path, *key, "--horizon", 5), peer("polars_online", path, task="horizon")
     yield versus("With `--horizon 5`", mine, PEER, theirs)
     yield cost("With `--horizon 5s`", on(path, *key, "--horizon", "5s"), "no horizon", keyed)
-    mine = on(path, *key, "--target", "ret(y)", "--features", "ret(x0),ema(x1,10),lag(x2,3)")
+    mine = on(path, *key, "--features", "ret(x0),ema(x1,10),lag(x2,3)", target="ret(y)")
     yield versus(
         "With `ret`, `ema` and `lag`", mine, PEER, peer("polars_online", path, task="derived")
     )
-    join = ["--join", "symbol", "--price", "y", "--target", "SSSS1", "--features", "SSSS2,SSSS3"]
-    yield cost("With `--join` and `--bar`", on(path, *join, "--bar", "5s"), "`--key`", keyed)
+    join = ["--join", "symbol", "--price", "y", "--features", "SSSS2,SSSS3"]
+    yield cost(
+        "With `--join` and `--bar`",
+        on(path, *join, "--bar", "5s", target="SSSS1"),
+        "`--key`",
+        keyed,
+    )
 
 
 def keys(folder):
@@ -154,7 +160,7 @@ def keys(folder):
     yield versus(what, mine, PEER, peer("polars_online", path, task="key"))
     theirs = 20 * peer("river", saved(frame[: LARGE // 20], path)).seconds
     yield versus(what, mine, "a dict of river pipelines (20 × a twentieth)", theirs, "≥ 30x")
-    with Session(Input("replay", (str(path),)), Settings(target="y", key="symbol")) as session:
-        learn(session)
-        pause = max(timeit.repeat(session.pipeline.snapshot, number=1, repeat=5))
+    start = Checkpoint(Settings(target="y", key="symbol"))
+    model, _ = read_whole(Job(Input("replay", (str(path),))), start, Checkpoint.bank)
+    pause = max(timeit.repeat(model.checkpoint, number=1, repeat=5))
     yield alone("Their checkpoint's pause, the longest of 5", f"{1000 * pause:.0f} ms", "< 100 ms")

@@ -1,15 +1,17 @@
 """A place in a file, with enough about the file to know it again."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import msgspec
 from crc32c import crc32c
 
+from consumers import lines
 from consumers.source import Block, Position, expect_kind
-
-WITNESS_BYTES = 1024
+from online_lr.utils.arrays import Array
+from online_lr.utils.files import WITNESS_BYTES, digest
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -43,6 +45,10 @@ class Cursor:
     """The bytes just before the offset."""
     inode: int = 0
     found: int = 0
+    others: Sequence[Mark] = ()
+    """How far the feed's other files have been read."""
+    numbering: Callable[[int], int] = int
+    """A line's number in the file as it is stored, which may be read backwards."""
 
     def past(self, data: bytes, lines: int) -> "Cursor":
         """The cursor after `data`, which holds this many lines."""
@@ -61,31 +67,34 @@ class Cursor:
 
 
 class FileBlock(Block):
-    """Lines that follow `start`. The position also holds the marks of the `others` files."""
+    """The lines that follow `start`. A `stand_in` is parsed in the place of `data`."""
 
-    def __init__(self, start: Cursor, data: bytes, others: Sequence[Mark] = ()) -> None:
-        self.start, self.stream, self.others = start, start.stream, tuple(others)
-        self.name = start.path
-        self.stored = 0
-        """How far into the file as it is stored, perhaps compressed, the block reaches."""
-        self.renumber: Callable[[int], int] = lambda line: line
-        self.data = data if data.endswith(b"\n") or not data else data + b"\n"
+    def __init__(
+        self, start: Cursor, data: bytes, sample: bool = False, stand_in: bytes = b""
+    ) -> None:
+        self.start, self.stream, self.name, self.sample = start, start.stream, start.path, sample
+        self._text = stand_in or (data if data.endswith(b"\n") or not data else data + b"\n")
+        self.count = lines.count(self._text)
         self.end = start.past(data, self.count)
 
-    def mark(self, lines: int) -> Mark:
-        if lines == self.count:
+    @property
+    def content(self) -> Any:
+        return self._text
+
+    @cached_property
+    def spans(self) -> tuple[Array, Array, Array]:
+        return lines.spans(self._text)
+
+    def mark(self, count: int) -> Mark:
+        if count == self.count:
             return self.end.mark()
-        return self.start.past(self.data[: self.bounds[lines]], lines).mark()
+        return self.start.past(self._text[: self.spans[1][count]], count).mark()
 
-    def position(self, lines: int) -> Position:
-        return position_of([*self.others, self.mark(lines)])
+    def position(self, messages: int) -> Position:
+        return position_of([*self.start.others, self.mark(messages)])
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, line {self.renumber(self.start.line + line + 1)}"
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    def place(self, index: int) -> str:
+        return f"{self.name}, line {self.start.numbering(self.start.line + index + 1)}"
 
 
 def position_of(marks: Sequence[Mark]) -> Position:

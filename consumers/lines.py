@@ -1,13 +1,9 @@
 """Compiled passes over text, which numpy would take several times as long for."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
-from consumers.jit import kernel
-
-Array: TypeAlias = NDArray[Any]
+from online_lr.utils.arrays import Array
+from online_lr.utils.jit import kernel
 
 NEWLINE = ord("\n")
 
@@ -16,17 +12,17 @@ def count(data: bytes) -> int:
     return _count(np.frombuffer(data, np.uint8))
 
 
-def bounds(data: bytes) -> Array:
-    """Line i is `data[bounds[i]:bounds[i + 1]]`."""
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
-    return np.concatenate([[0], ends + 1])
+def spans(data: bytes) -> tuple[Array, Array, Array]:
+    """The text as a buffer, and each line's start and its size without the newline."""
+    ends = np.flatnonzero((buffer := np.frombuffer(data, np.uint8)) == NEWLINE)
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    return buffer, starts, ends - starts
 
 
 def gather(buffer: Array, starts: Array, sizes: Array, for_newline: bytes = b" ") -> bytes:
     """These parts of a buffer, each as one line."""
-    starts, sizes = np.array(starts), np.maximum(sizes, 0)
     text = np.empty(sizes.sum() + len(sizes), np.uint8)
-    _gather(buffer, starts, sizes, ord(for_newline), text)
+    _gather(buffer, np.array(starts), sizes, ord(for_newline), text)
     return text.tobytes()
 
 

@@ -9,18 +9,12 @@ from itertools import chain
 from typing import IO, TypeAlias
 
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of
-from consumers.source import (
-    BLOCK_BYTES,
-    MAX_LINE_BYTES,
-    Block,
-    OtherSource,
-    Position,
-    Source,
-    WrongSource,
-)
+from consumers.source import BLOCK_BYTES, MAX_LINE_BYTES, Block, OtherSource, Position, Source
+from online_lr.utils.errors import UsageError
 
-Opener: TypeAlias = Callable[[Cursor, Mark | None], Iterator[FileBlock]]
-"""Gives the blocks of the file that a cursor names, from a saved mark on."""
+Opener: TypeAlias = Callable[[Cursor, Mark | None], Iterator[tuple[FileBlock, int]]]
+"""Gives the blocks of the file that a cursor names, from a saved mark on. With each, it says how
+far it has come in the file as that is stored, perhaps compressed."""
 
 
 class Replay(Source):
@@ -41,17 +35,17 @@ class Replay(Source):
         done: list[Mark] = []
         for number, path in enumerate(paths):
             saved = self._marks[number] if number < len(self._marks) else None
-            start = Cursor(path, saved.stream if saved else done[-1].stream + 1 if done else 0)
+            stream = saved.stream if saved else done[-1].stream + 1 if done else 0
+            start = Cursor(path, stream, others=tuple(done))
             mark, before = saved or start.mark(), self.bytes_read
-            for block in open_file(start, saved):
+            for block, stored in open_file(start, saved):
                 is_finished = number < len(self._marks) - 1
                 if block.sample:
                     yield from () if is_finished else [block]
                     continue
                 if is_finished:
                     raise OtherSource(f"{path} has grown since the checkpoint moved on from it.")
-                block.others = tuple(done)
-                mark, self.bytes_read = block.mark(block.count), before + block.stored
+                mark, self.bytes_read = block.mark(block.count), before + stored
                 yield block
             done.append(mark)
 
@@ -78,14 +72,12 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
             raise changed(cursor, saved)
         rest = rest or next(chunks, b"")
         if rest and cursor.edge[-1:] not in (b"", b"\n", b"\r") and rest[:1] not in b"\r\n":
-            raise WrongSource(
+            raise UsageError(
                 f"{cursor.path}, line {saved.line} was unfinished when it was learned. "
                 "Roll back, or start again with --fresh. "
                 "For a file that is being written, use `tail`."
             )
-        sample = FileBlock(start, first)  # The header is there, should the dialect be needed anew.
-        sample.sample = True
-        yield sample
+        yield FileBlock(start, first, sample=True)  # For the header, should it be needed anew.
     for chunk in chain([b""], chunks):
         rest += chunk
         if size := _whole_lines(rest, cursor):
@@ -99,7 +91,7 @@ def blocks(chunks: Iterator[bytes], cursor: Cursor, saved: Mark | None) -> Itera
 def _whole_lines(data: bytes, at: Cursor) -> int:
     """How many bytes of `data`, which follows `at`, are finished lines."""
     if len(data) > MAX_LINE_BYTES and data.find(b"\n", 0, MAX_LINE_BYTES + 1) < 0:
-        raise WrongSource(
+        raise UsageError(
             f"{at.path}, line {at.line + 1} is longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
             "Each record must be on a line of its own."
         )

@@ -6,13 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from consumers.cursor import WITNESS_BYTES, Mark, digest
-
-
-def witnesses(descriptor: int, offset: int) -> tuple[bytes, bytes]:
-    """A file's first bytes, and those just before `offset`."""
-    size = min(offset, WITNESS_BYTES)
-    return os.pread(descriptor, size, 0), os.pread(descriptor, size, offset - size)
+from consumers.cursor import Mark
+from online_lr.utils.files import WITNESS_BYTES, digest, witnesses
 
 
 def find(live: Path, mark: Mark, other_than: Collection[int] = ()) -> Path | None:

@@ -1,12 +1,10 @@
-"""What every source offers: blocks of whole records, and the position after any of them."""
+"""What every source offers: blocks of whole messages, and the position after any of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import RunError, UsageError
 
 Position: TypeAlias = dict[str, Any]
 """Plain JSON data from which a source is rebuilt. Its `kind` says which sources can take it."""
@@ -15,63 +13,58 @@ BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
 
 
-class SourceError(Exception):
-    """The source cannot go on. The message names the cause and the way out."""
-
-
-class Unreachable(SourceError):
+class Unreachable(RunError):
     """No connection could be made."""
 
 
-class WrongSource(SourceError):
-    """The source cannot be read as it was asked for. The user can mend that."""
-
-
-class OtherSource(WrongSource):
+class OtherSource(UsageError):
     """The source is not the one that the position is from."""
 
 
 class Block(ABC):
-    """Whatever has arrived. Each record is one line of `data`, newline included."""
+    """The messages that have arrived together. In a file, a message is a line."""
 
-    data: bytes
     name: str
-    """The file or topic, for messages."""
+    """The file or topic."""
+    count: int
     stream: int = 0
-    """Which file the lines are from. Each has its own header."""
+    """Which file the messages are from. Each has its own header."""
     sample: bool = False
-    """The lines only show what the file looks like, and are not to be learned."""
+    """They only show what the file looks like, and are not to be learned."""
     fields: tuple[str, ...] = ()
-    """Names for `field`: what is known of a record besides its text."""
-    used: Sequence[str] = ()
-    """The columns that its reader wants. Later blocks of the file need have no others."""
+    """Names for `field`: what is known of a message besides its bytes."""
 
-    @cached_property
-    def count(self) -> int:
-        from consumers import lines  # It loads numba, which reading a checkpoint does not need.
+    @property
+    @abstractmethod
+    def spans(self) -> tuple[Array, Array, Array]:
+        """A buffer, and where in it each message starts, and its size."""
 
-        return lines.count(self.data)
-
-    @cached_property
-    def bounds(self) -> NDArray[np.intp]:
-        from consumers import lines
-
-        return lines.bounds(self.data)
+    @property
+    @abstractmethod
+    def content(self) -> Any:
+        """What a format parses: text with a line for each message, or else a frame."""
 
     def line(self, index: int) -> bytes:
-        return self.data[self.bounds[index] : self.bounds[index + 1]].rstrip(b"\r\n")
+        """One message, as a line of text without its end."""
+        buffer, starts, sizes = self.spans
+        message = bytes(buffer[starts[index] :][: sizes[index]])
+        return message.replace(b"\n", b" ").rstrip(b"\r")
 
-    def field(self, name: str) -> bytes | NDArray[np.int64]:
-        """One of `fields` for every line: as numbers, or as lines of text."""
+    def field(self, name: str) -> bytes | Array:
+        """One of `fields` for every message: as numbers, or as lines of text."""
         raise KeyError(name)
 
     @abstractmethod
-    def position(self, lines: int) -> Position:
-        """Where a new source would start in order to skip the first `lines` lines."""
+    def position(self, messages: int) -> Position:
+        """Where a new source would start in order to skip so many of the messages."""
 
     @abstractmethod
-    def place(self, line: int) -> str:
-        """Where a person would find this line."""
+    def place(self, index: int) -> str:
+        """Where a person would find this message."""
+
+    def locate(self, indices: Array) -> dict[str, Any]:
+        """Columns that tell a program where these messages are."""
+        return {"place": [self.place(index) for index in indices]}
 
 
 class Source(ABC):
@@ -79,8 +72,6 @@ class Source(ABC):
     """No more will come."""
     live: bool = True
     """Records may still be on their way."""
-    answers: bool = True
-    """False during an outage."""
     bytes_read: int = 0
     """How much of the files, as they are stored, a replay has come through."""
 
@@ -95,8 +86,13 @@ class Source(ABC):
         """The position before the first block, where that depends on when the run began."""
         return None
 
-    def backlog(self) -> tuple[int, str] | None:
-        """How much is known to be unread, and in what unit."""
+    @property
+    def is_up(self) -> bool:
+        """False during an outage."""
+        return True
+
+    def lag(self) -> tuple[int, str] | None:
+        """How much is known to be unread, and in what unit. Any thread may ask."""
         return None
 
     def saved(self, position: Position) -> None:  # noqa: B027

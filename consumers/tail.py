@@ -4,23 +4,17 @@ import logging
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import abspath
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
 from consumers import rotation
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of
-from consumers.source import (
-    BLOCK_BYTES,
-    MAX_LINE_BYTES,
-    Block,
-    OtherSource,
-    Position,
-    Source,
-    WrongSource,
-)
+from consumers.source import BLOCK_BYTES, MAX_LINE_BYTES, Block, OtherSource, Position, Source
+from online_lr.utils.errors import UsageError
+from online_lr.utils.files import witnesses
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +42,7 @@ class Tail(Source):
         self._retired: list[Mark] = []
         self._active = time.monotonic()
         if self._path.exists() and not self._path.is_file():
-            raise WrongSource(f"{path} is not a regular file. To read a pipe, use `replay`.")
+            raise UsageError(f"{path} is not a regular file. To read a pipe, use `replay`.")
         if marks := marks_of(position):
             self._resume(marks)
         elif not self._path.exists():
@@ -77,7 +71,7 @@ class Tail(Source):
 
     def _reopen(self, path: Path, mark: Mark) -> _File:
         descriptor = os.open(path, os.O_RDONLY)
-        head, edge = rotation.witnesses(descriptor, mark.offset)
+        head, edge = witnesses(descriptor, mark.offset)
         place = (mark.stream, mark.offset, mark.line, mark.crc)
         inode = os.fstat(descriptor).st_ino
         found = mark.found or time.time_ns()  # A replay's mark has no such time.
@@ -97,7 +91,7 @@ class Tail(Source):
         log.warning("%s was copied to %s and truncated. %s", self._path, copy, loss)
 
     def _remember(self, mark: Mark) -> None:
-        self._retired = [*self._retired[-REMEMBERED:], replace(mark, retired=True)]
+        self._retired = [*self._retired[-REMEMBERED:], msgspec.structs.replace(mark, retired=True)]
 
     def _skip_to_end(self) -> None:
         file = self._follow(self._path)
@@ -109,8 +103,9 @@ class Tail(Source):
         """Show the head of a file that is joined midway, since its header is there."""
         data = os.pread(file.descriptor, min(file.cursor.offset, BLOCK_BYTES), 0).lstrip(b"\0")
         if data := data[: data.rfind(b"\n") + 1]:
-            self._samples.append(FileBlock(Cursor(file.cursor.path, file.cursor.stream), data))
-            self._samples[-1].sample = True
+            self._samples.append(
+                FileBlock(Cursor(file.cursor.path, file.cursor.stream), data, sample=True)
+            )
 
     def start(self) -> Position:
         return self._start
@@ -199,22 +194,20 @@ class Tail(Source):
             data = data[len(cursor.edge) :]
             if b"\n" in data or data.startswith(b"\0") or len(data) < size:
                 break
-        if data.startswith(b"\0"):  # The hole left by a writer whose file was truncated under it.
-            file.cursor = cursor.past(data[: len(data) - len(data.lstrip(b"\0"))], 0)
-            return FileBlock(file.cursor, b"", self._marks(file))
-        if not (size := data.rfind(b"\n") + 1):
-            if len(data) > MAX_LINE_BYTES:
-                file.cursor = cursor.past(data, 0)
-                return FileBlock(file.cursor, b"", self._marks(file))
+        hole = len(data) - len(data.lstrip(b"\0"))  # Left by a writer whose file was truncated.
+        size = 0 if hole else data.rfind(b"\n") + 1
+        if not (hole or size or len(data) > MAX_LINE_BYTES):
             # A write within the same clock tick leaves the times as they are.
             file.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
             return None
-        # What is left of a line that was too long must not pass for a record.
-        is_rest = cursor.edge[-1:] not in (b"", b"\n", b"\0") and data[:1] not in b"\r\n"
-        size = data.find(b"\n") + 1 if is_rest else size
-        block = FileBlock(cursor, data[:size], self._marks(file))
-        if is_rest:
-            block.data = _BROKEN
+        cursor = replace(cursor, others=self._marks(file))
+        if not size:
+            block = FileBlock(cursor.past(data[: hole or None], 0), b"")
+        elif cursor.edge[-1:] not in (b"", b"\n", b"\0") and data[:1] not in b"\r\n":
+            # What is left of a line that was too long must not pass for a record.
+            block = FileBlock(cursor, data[: data.find(b"\n") + 1], stand_in=_BROKEN)
+        else:
+            block = FileBlock(cursor, data[:size])
         file.cursor = block.end
         return block
 
@@ -234,7 +227,7 @@ class Tail(Source):
     def _marks(self, but: _File | None = None) -> list[Mark]:
         return self._retired + [file.cursor.mark() for file in self._files if file is not but]
 
-    def backlog(self) -> tuple[int, str]:
+    def lag(self) -> tuple[int, str]:
         unread = 0
         for file in list(self._files):
             with suppress(OSError):  # The reading thread has just closed it.

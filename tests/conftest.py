@@ -87,7 +87,7 @@ def broker(tmp_path_factory):
 
 @pytest.fixture
 def topic(broker):
-    from tests.kafka.support import Topic
+    from tests.topics import Topic
 
     made = Topic(broker.address, f"ticks-{uuid.uuid4().hex[:8]}")
     yield made

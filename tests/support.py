@@ -13,11 +13,12 @@ import polars as pl
 import pytest
 
 from online_lr.checkpoint.folder import Folder
+from online_lr.settings import options
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("ONLINE_LR_DATA", ROOT.parent / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "online_lr"]
-LEARNERS = [{"learner": "sgd"}, {"learner": "rls"}, {"learner": "lms", "learning_rate": 0.01}]
+LEARNERS = [{"learner": name} for name in options.LEARNERS]
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="no reference data at $ONLINE_LR_DATA")
 
@@ -89,10 +90,19 @@ class Outcome:
     err: str
 
 
-def start(*words, **options):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | options.pop("env", {})
+def python(code, **environment):
+    """What a script prints, run in the current folder."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def start(*words, **more):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | more.pop("env", {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*COMMAND, *map(str, words)], env=environment, **pipes | options)
+    return subprocess.Popen([*COMMAND, *map(str, words)], env=environment, **pipes | more)
 
 
 def stop(process):
@@ -114,4 +124,4 @@ def until(condition, seconds=90):
 def saved_records(state):
     """How many records the newest checkpoint has seen, or -1 if there is none."""
     newest = Folder(state).newest()
-    return newest[1].state["counts"]["records"] if newest else -1
+    return newest[1].counts.records if newest else -1

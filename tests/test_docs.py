@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from online_lr.cli.commands import DEMO_FILE
-from online_lr.flow import Reason
+from online_lr.schema.counts import Reason
 from online_lr.settings.options import OPTIONS, spell
 from tests.support import ROOT, theta
 

@@ -14,9 +14,10 @@ import numpy as np
 from kafka import errors
 from kafka.consumer.fetcher import Fetcher
 
-from consumers.jit import inline, kernel
-from consumers.lines import Array
-from consumers.source import BLOCK_BYTES, SourceError
+from consumers.source import BLOCK_BYTES
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import RunError
+from online_lr.utils.jit import inline, kernel
 
 PLACES = ("key_at", "key_size", "value_at", "value_size")
 MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES)])
@@ -41,7 +42,7 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         payloads, batches, size = [], [], 0
         while (batch := records.next_batch()) is not None:
             if batch.magic != 2:
-                raise SourceError(f"{partition.topic} is in a format from before Kafka 0.11.")
+                raise RunError(f"{partition.topic} is in a format from before Kafka 0.11.")
             if not batch.validate_crc():
                 raise errors.CorruptRecordError(f"{partition}, offset {batch.base_offset}")
             self.leader_epoch = batch.leader_epoch

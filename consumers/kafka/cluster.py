@@ -11,7 +11,8 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import IsolationLevel
 
-from consumers.source import SourceError, Unreachable, WrongSource
+from consumers.source import Unreachable
+from online_lr.utils.errors import RunError, UsageError
 
 EARLIEST, LATEST = -2, -1
 CONNECT_SECONDS = 5
@@ -91,7 +92,7 @@ class Cluster:
         try:
             yield
         except errors.KafkaError as error:
-            raise SourceError(f"Kafka at {self.address} failed: {error}") from error
+            raise RunError(f"Kafka at {self.address} failed: {error}") from error
 
     def describe(self, topic: str) -> TopicFacts | None:
         """None if there is no such topic. Asking does not create it."""
@@ -100,7 +101,7 @@ class Cluster:
         if error in (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError):
             return None
         if error is errors.TopicAuthorizationFailedError:
-            raise WrongSource(f"This user may not read the topic {topic!r}.")
+            raise UsageError(f"This user may not read the topic {topic!r}.")
         if error is not errors.NoError:
             raise error(topic)
         partitions = sorted(each["partition_index"] for each in found["partitions"])

@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from consumers.kafka.batches import MESSAGE, Fetched
-from consumers.lines import Array, gather
+from consumers.lines import gather
 from consumers.source import Block, Position
+from online_lr.utils.arrays import Array
 
 KEY, TIMESTAMP = "@key", "@timestamp"
 
@@ -20,9 +22,16 @@ class MessageBlock(Block):
         self, buffer: Array, messages: Array, partitions: Array, before: Position, after: Position
     ) -> None:
         self.name, self.count = after["topic"], len(messages)
-        self.data = gather(buffer, messages["value_at"], messages["value_size"])
         self.partitions, self.offsets = partitions, messages["offset"]
         self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
+
+    @cached_property
+    def spans(self) -> tuple[Array, Array, Array]:
+        return self._buffer, self._messages["value_at"], np.maximum(self._messages["value_size"], 0)
+
+    @cached_property
+    def content(self) -> bytes:
+        return gather(*self.spans)
 
     def field(self, name: str) -> bytes | Array:
         if name == TIMESTAMP:
@@ -35,15 +44,20 @@ class MessageBlock(Block):
         shown = (key if _is_text(key) else b"0x" + key.hex().encode() for key in keys)
         return b"\n".join([*shown, b""])
 
-    def position(self, lines: int) -> Position:
-        if lines == self.count:
+    def position(self, messages: int) -> Position:
+        if messages == self.count:
             return self._after
-        taken = zip(self.partitions[:lines].tolist(), self.offsets[:lines].tolist(), strict=True)
+        taken = zip(
+            *(each[:messages].tolist() for each in (self.partitions, self.offsets)), strict=True
+        )
         moved = {str(partition): offset + 1 for partition, offset in dict(taken).items()}
         return self._before | {"offsets": self._before["offsets"] | moved}
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, partition {self.partitions[line]}, offset {self.offsets[line]}"
+    def place(self, index: int) -> str:
+        return f"{self.name}, partition {self.partitions[index]}, offset {self.offsets[index]}"
+
+    def locate(self, indices: Array) -> dict[str, Array]:
+        return {"partition": self.partitions[indices], "offset": self.offsets[indices]}
 
 
 def _is_text(key: bytes) -> bool:

@@ -3,16 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from difflib import get_close_matches
 
-from consumers.kafka.cluster import EARLIEST, Cluster, TopicFacts
-from consumers.source import (
-    OtherSource,
-    Position,
-    SourceError,
-    WrongSource,
-    expect_kind,
-)
+from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, TopicFacts
+from consumers.source import OtherSource, Position, expect_kind
+from online_lr.utils.errors import RunError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -29,20 +25,32 @@ class Reading:
     """Go on from the earliest message where the position has left retention."""
 
 
+def parse_start(text: str) -> int:
+    if text in (named := {"earliest": EARLIEST, "latest": LATEST}):
+        return named[text]
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(
+            f"--start {text}: expected earliest, latest, or a time such as 2026-01-31T09:30Z."
+        ) from None
+    return max(int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0)
+
+
 def find_topic(cluster: Cluster, topic: str) -> TopicFacts:
     with cluster.explaining():
         if facts := cluster.describe(topic):
             return facts
         near = get_close_matches(topic, cluster.admin.list_topics())
     hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise WrongSource(f"There is no topic {topic!r} at {cluster.address}.{hint}")
+    raise UsageError(f"There is no topic {topic!r} at {cluster.address}.{hint}")
 
 
 def chosen(topic: str, facts: TopicFacts, reading: Reading) -> list[int]:
     """The partitions to read."""
     if unknown := set(reading.partitions) - set(facts.partitions):
         last = facts.partitions[-1]
-        raise WrongSource(f"{topic} has no partition {min(unknown)}. They run from 0 to {last}.")
+        raise UsageError(f"{topic} has no partition {min(unknown)}. They run from 0 to {last}.")
     return sorted(set(reading.partitions)) or facts.partitions
 
 
@@ -79,15 +87,15 @@ def _expect(saved: Position, identity: Position) -> None:
         raise OtherSource(f"The topic {topic!r} was deleted and re-created since the checkpoint.")
 
 
-def loss(topic: str, partition: int, offset: int, earliest: int) -> SourceError:
+def loss(topic: str, partition: int, offset: int, earliest: int) -> RunError:
     """The error for an offset that the broker does not have."""
     where = f"Offset {offset:,} of {topic}, partition {partition},"
     if offset >= earliest:
-        return SourceError(
+        return RunError(
             f"{where} is past its end: the broker has lost records that were learned. "
             "Start a new model with --fresh, or roll back."
         )
-    return SourceError(
+    return RunError(
         f"{where} has left retention: {earliest - offset:,} records are gone unlearned. "
         "To go on from the earliest that is left, add --new-source."
     )

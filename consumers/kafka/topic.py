@@ -14,13 +14,8 @@ from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, TopicFacts
 from consumers.kafka.merge import Merge
 from consumers.kafka.start import Reading, find_topic
 from consumers.kafka.watch import Watch
-from consumers.source import (
-    BLOCK_BYTES,
-    Block,
-    Position,
-    Source,
-    SourceError,
-)
+from consumers.source import BLOCK_BYTES, Block, Position, Source
+from online_lr.utils.errors import RunError
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +84,7 @@ class Topic(Source):
                 for fetched in fetches:
                     self._keep(each.partition, fetched)
         behind = self._behind(ends)
-        block = self._merge.take(behind if self.answers else ())  # One dead broker stalls no other.
+        block = self._merge.take(behind if self.is_up else ())  # One dead broker stalls no other.
         self.finished = self._stops is not None and not behind
         return block
 
@@ -128,7 +123,7 @@ class Topic(Source):
 
     def _check(self, facts: TopicFacts | None) -> TopicFacts:
         if facts is None or facts.id != self._facts.id:
-            raise SourceError(
+            raise RunError(
                 f"The topic {self._topic!r} was deleted{' and re-created' if facts else ''}. "
                 "To carry the model on to a new one, add --new-source."
             )
@@ -136,7 +131,7 @@ class Topic(Source):
 
     def _confirm(self) -> None:
         """Fetches go by name, so after a pause these may be another topic's messages."""
-        if time.monotonic() - self._heard_at > PAUSE_SECONDS and self.answers:
+        if time.monotonic() - self._heard_at > PAUSE_SECONDS and self.is_up:
             with suppress(errors.KafkaError):  # The watch reports outages, and deletions.
                 self._check(self._cluster.describe(self._topic) or self._facts)
         self._heard_at = time.monotonic()
@@ -151,13 +146,13 @@ class Topic(Source):
             self._assign(beginnings)
 
     @property
-    def answers(self) -> bool:  # type: ignore[override]
-        return self._watch.answers
+    def is_up(self) -> bool:
+        return self._watch.is_up
 
     def start(self) -> Position:
         return self._start
 
-    def backlog(self) -> tuple[int, str]:
+    def lag(self) -> tuple[int, str]:
         ends, offsets = self._watch.ends, self._merge.position["offsets"]
         lags = (ends.get(p, 0) - offsets.get(str(p), 0) for p in self._fetched)
         return sum(max(lag, 0) for lag in lags), "records"

@@ -21,7 +21,7 @@ _NO_COORDINATOR = (
 
 
 class Watch(threading.Thread):
-    """Keeps `facts`, `ends` and `answers` fresh, and mirrors offsets to a consumer group."""
+    """Keeps `facts`, `ends` and `is_up` fresh, and mirrors offsets to a consumer group."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Watch(threading.Thread):
         super().__init__(name="watch", daemon=True)
         self._cluster, self._topic, self._mirror = cluster, topic, mirror
         self.facts: TopicFacts | None = facts
-        self.ends, self.answers = ends, True
+        self.ends, self.is_up = ends, True
         self.to_mirror: dict[str, int] | None = None
         self._mirrored: dict[str, int] | None = None
         self._closing = threading.Event()
@@ -48,9 +48,9 @@ class Watch(threading.Thread):
             except Exception as error:
                 self._lose(error)
             else:
-                if not self.answers:
+                if not self.is_up:
                     log.info("Kafka is back after %.0f s.", time.monotonic() - self._lost_at)
-                self.answers = True
+                self.is_up = True
                 self._copy_offsets()
 
     def _look(self) -> None:
@@ -64,14 +64,14 @@ class Watch(threading.Thread):
 
     def _lose(self, error: Exception) -> None:
         now = time.monotonic()
-        if not self._closing.is_set() and (self.answers or now - self._said_at > REMIND_SECONDS):
-            self._said_at, self._lost_at = now, now if self.answers else self._lost_at
+        if not self._closing.is_set() and (self.is_up or now - self._said_at > REMIND_SECONDS):
+            self._said_at, self._lost_at = now, now if self.is_up else self._lost_at
             log.warning(
                 "Kafka at %s does not answer (%s). Retrying; nothing is lost.",
                 self._cluster.address,
                 error,
             )
-        self.answers = False
+        self.is_up = False
 
     def _copy_offsets(self) -> None:
         if not self._mirror or (offsets := self.to_mirror) is None or offsets == self._mirrored:
@@ -97,5 +97,5 @@ class Watch(threading.Thread):
 
     def close(self) -> None:
         self._closing.set()
-        if self.answers:
+        if self.is_up:
             self._copy_offsets()

@@ -1,12 +1,21 @@
 """Numbers out of what Python users hold: lists, numpy arrays, and pandas or polars frames."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from online_lr.arrays import Floats
+from online_lr.schema.records import Columns
+from online_lr.utils.arrays import Floats
+
+
+def columns(names: Iterable[Hashable]) -> Columns:
+    """For these features as they are given, and a target of another name."""
+    features, target = list(map(str, names)), "y"
+    while target in features:
+        target = "target" if target == "y" else f"{target}'"
+    return Columns(target, features, [*features, target])
 
 
 def number(value: Any) -> float:

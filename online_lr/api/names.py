@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from online_lr.api import frames
-from online_lr.arrays import Floats
-from online_lr.errors import listed
+from online_lr.utils.arrays import Floats
+from online_lr.utils.errors import listed
 
 ABSENCES = 10
 """A feature that is absent from more records in a row is held at its last value."""

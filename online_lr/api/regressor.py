@@ -5,26 +5,30 @@ import struct
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from river.base import Regressor
 
 from online_lr.api import frames
 from online_lr.api.names import FeatureNames
-from online_lr.arrays import LARGEST, Floats
-from online_lr.checkpoint import folder, format
-from online_lr.errors import Mistake, listed
-from online_lr.flow import HELD_BACK, Columns, Counts, Reason
+from online_lr.checkpoint import folder
+from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import LAST, STEP, Action, Flag
-from online_lr.recipe import recipe
-from online_lr.settings.options import Settings, from_python
-from online_lr.snapshots.snapshot import Snapshot, State, saved_settings
+from online_lr.learners.base import check_options
+from online_lr.pipeline.model import Model
+from online_lr.schema.counts import HELD_BACK, UNUSABLE, Counts, Reason
+from online_lr.schema.results import OnlineModel
+from online_lr.schema.steps import STEP, Action, Flag
+from online_lr.settings import Settings
+from online_lr.settings.options import from_python
+from online_lr.utils.arrays import LARGEST, Array, Floats
+from online_lr.utils.errors import UsageError, listed
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
@@ -32,8 +36,9 @@ VALUES_FOR_A_THREAD = 500_000
 SUSPECT = 20
 """So many records with a missing value get a warning, if they are the majority."""
 
-_UNUSABLE = {Flag.MISSING: Reason.MISSING_VALUE, Flag.INFINITE: Reason.INFINITE_VALUE}
-_SKIPS = {int(flag): reason.text for flag, reason in (HELD_BACK | _UNUSABLE).items()}
+_OPTIONS = {name: name for name in ("learner", "learning_rate", "half_life", "guard", "coverage")}
+_OPTIONS["fit_intercept"] = "intercept"
+"""The option behind each parameter."""
 _Y, _FLAG = (STEP.fields[name][1] for name in ("y", "flag"))  # type: ignore[index]
 
 
@@ -57,7 +62,7 @@ class OnlineRegressor(Regressor):
     guard
         Whether to hold back absurd ticks and stuck feeds.
     coverage
-        The share of targets that `predict_interval_one` aims to hold.
+        The fraction of targets that `predict_interval_one` aims to hold.
 
     Examples
     --------
@@ -81,27 +86,47 @@ class OnlineRegressor(Regressor):
     ) -> None:
         self.learner, self.learning_rate, self.half_life = learner, learning_rate, half_life
         self.fit_intercept, self.guard, self.coverage = fit_intercept, guard, coverage
-        self._skipped = Counts()
-        self._adopt(FeatureNames(), Bank(recipe(self._settings(), Columns("y", [], ["y"])), 0))
+        self._adopt(FeatureNames(), Bank(self._settings(), 0), Counts())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OPTIONS and hasattr(self, "_model"):
+            raise AttributeError(f"{name} is fixed. For a new model, use clone({{{name!r}: …}}).")
+        super().__setattr__(name, value)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A new model with the same parameters, or with `include_attributes` a copy of this one."""
+        new = super().clone(new_params)
+        if include_attributes:
+            if new._get_params() != self._get_params():
+                raise ValueError("what a model has learned cannot be copied under other parameters")
+            new.__setstate__(self.__getstate__())
+        return new
 
     def _settings(self) -> Settings:
-        names = ("learner", "learning_rate", "half_life", "guard", "coverage")
-        given = {name: getattr(self, name) for name in names} | {"intercept": self.fit_intercept}
-        if (chosen := from_python(given | {"target": "y"})).timed:
+        settings = from_python({option: getattr(self, name) for name, option in _OPTIONS.items()})
+        if settings.timed:
             raise ValueError("half_life is a count of records here: the model is given no times")
-        return chosen
+        check_options(settings)
+        return settings
 
-    def _adopt(self, features: FeatureNames, bank: Bank) -> None:
+    def _adopt(self, features: FeatureNames, bank: Bank, counts: Counts) -> None:
         """Lay out one record so that Python can fill it in and learn it with very few calls."""
-        bank.reserve(1)
-        names = features.known
+        names, columns = features.known, frames.columns(features.known)
+        settings = replace(
+            self._settings(), target=columns.target, features=tuple(columns.features)
+        )
+        self._model = Model(Checkpoint(settings, columns, counts=counts), lambda *_: bank)
         self._names, self._bank, self._width = features, bank, len(names)
+        self._counts = self._model.counts
         self._memory = bytearray(STEP.itemsize + 8 * len(names))
         self._x = np.frombuffer(self._memory, np.float64, offset=STEP.itemsize).reshape(1, -1)
         self._asking = np.zeros(1, STEP)
         self._asking["action"] = Action.PREDICT
         self._predict = bank.bind(self._asking, self._x)
-        self._learn = bank.bind(np.frombuffer(self._memory, STEP, 1), self._x)
+        self._step = np.frombuffer(self._memory, STEP, 1)
+        self._learn = bank.bind(self._step, self._x)
         self._put = partial(struct.Struct(f"{len(names)}d").pack_into, self._memory, STEP.itemsize)
         self._y = memoryview(self._memory)[_Y : _Y + 8].cast("d")
         self._values: Callable[[Any], Sequence[Any]] = (
@@ -133,8 +158,11 @@ class OnlineRegressor(Regressor):
             self._x[:] = self._arrange(list(x), np.array([given]))
             self._y[0] = frames.number(y)
         self._learn()
-        if flag := self._memory[_FLAG]:
-            self._count(flag, self._x)
+        if self._memory[_FLAG]:
+            self._count(self._step, self._x)
+        else:
+            self._counts.records += 1
+            self._counts.learned += 1
 
     def learn_many(self, X: Any, y: Any) -> Floats:
         """Predict and then learn each row, exactly as `predict_one` and `learn_one` would.
@@ -177,7 +205,7 @@ class OnlineRegressor(Regressor):
         return series
 
     def _arrange(self, names: list[Hashable], x: Floats) -> Floats:
-        return self._names.arrange_to_learn(names, x, self._bank.padded_columns[0, LAST])
+        return self._names.arrange_to_learn(names, x, self._bank.last[0])
 
     def _run(self, x: Floats, y: Floats, predictions: Floats) -> None:
         buffer = np.zeros(min(len(x), CHUNK), STEP)
@@ -186,117 +214,108 @@ class OnlineRegressor(Regressor):
             steps = buffer[: len(x[rows])]
             steps["y"] = y[rows]
             self._bank.bind(steps, x[rows])()
-            predictions[rows], flags = steps["prediction"], steps["flag"].copy()
-            if flags.any():
-                for flag in np.unique(flags[flags != Flag.NONE]).tolist():
-                    self._count(flag, x[rows][flags == flag])
-                steps["flag"] = Flag.NONE  # The steps after a divergence are left as they were.
+            predictions[rows] = steps["prediction"]
+            self._count(steps, x[rows])
 
     def _widen(self, x: Mapping[Any, Any]) -> None:
         """Take in new features. A model that has begun waits for a usable value of each."""
         known, fresh = set(self._names.known), not self.learned
         new = {name: frames.number(value) for name, value in x.items() if name not in known}
         if new := {name: value for name, value in new.items() if fresh or abs(value) <= LARGEST}:
-            bank = self._bank.widened(self._width + len(new))
-            for place, value in enumerate(new.values() if not fresh else (), start=self._width):
-                bank.assume(place, value)
-            self._adopt(FeatureNames([*self._names.known, *new], self._names.absent), bank)
+            features = FeatureNames([*self._names.known, *new], self._names.absent)
+            self._adopt(features, self._bank.widened(list(new.values())), self._counts)
 
-    def _count(self, flag: int, x: Floats) -> None:
-        """Count records that the kernel has given this flag."""
-        if flag == Flag.DIVERGED:
-            raise self._bank.divergence(x[0])
-        if reason := _SKIPS.get(flag):
-            self._skipped.skip(reason, len(x))
-        if flag == Flag.MISSING:
-            missing = self._skipped.skipped[_SKIPS[flag]]
-            if missing - len(x) < SUSPECT <= missing and self.learned < missing:
-                gaps = np.flatnonzero(np.isnan(x).any(axis=0))
-                lacking = [self._names.known[place] for place in gaps] or ["y"]
-                message = f"Most records teach nothing, for want of a number in: {listed(lacking)}"
-                warnings.warn(message, stacklevel=3)
+    def _count(self, steps: Array, x: Floats) -> None:
+        """Account for steps that the kernel has taken, which ends at one that diverges."""
+        flags, before = steps["flag"].copy(), self.skipped.get(Reason.MISSING_VALUE.text, 0)
+        done = int(flags.argmax()) if flags.max() == Flag.DIVERGED else len(flags)
+        self._model.count(done, flags[:done], HELD_BACK | UNUSABLE)
+        if done < len(flags):
+            self._bank.check(steps, x)
+        missing = self.skipped.get(Reason.MISSING_VALUE.text, 0)
+        if before < SUSPECT <= missing and self.learned < missing:
+            lacking = [self._names.known[at] for at in np.flatnonzero(np.isnan(x).any(axis=0))]
+            message = (
+                f"Most records teach nothing, for want of a number in: {listed(lacking or 'y')}"
+            )
+            warnings.warn(message, stacklevel=3)
+
+    def _result(self) -> OnlineModel:
+        return self._bank.results(self._names.known, ())[0]  # type: ignore[arg-type]
 
     @property
     def intercept(self) -> float:
-        return float(self._bank.estimates().intercept[0])
+        return self._result().intercept
 
     @property
     def coefficients(self) -> dict[Any, float]:
         """In the data's own units: `intercept + Σ coefficient·x` is the next prediction."""
-        values = self._bank.estimates().coefficients[0].tolist()
-        return dict(zip(self._names.known, values, strict=True))
+        return self._result().coefficients
 
     @property
     def standard_errors(self) -> dict[Any, float] | None:
         """Of the coefficients. Only `rls` has them."""
-        if (errors := self._bank.estimates().standard_errors) is None:
-            return None
-        return dict(zip(self._names.known, errors[0, :-1].tolist(), strict=True))
+        return self._result().standard_errors
 
     @property
     def scores(self) -> dict[str, float]:
         """`rmse`, `mae` and `baseline_rmse` over the model's life, and each as `recent_…`."""
-        return {name: each[0].item() for name, each in self._bank.estimates().figures.items()}
+        result = self._result()
+        names = [name for name in result.__struct_fields__ if name.endswith(("rmse", "mae"))]
+        return {name: getattr(result, name) for name in (*names, "noise", "jumps")}
 
     @property
     def learned(self) -> int:
-        return int(self._bank.models["learned"][0])
+        return self._counts.learned
 
     @property
     def skipped(self) -> dict[str, int]:
-        return dict(self._skipped.skipped)
+        return dict(self._counts.skipped)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, atomically. `online-lr inspect` and `predict` read it too."""
         for name in self._names.known:
             if not isinstance(name, str | int | np.integer):
                 raise TypeError(f"only names that are strings or integers can be saved: {name!r}")
-        folder.write_file(Path(path), self._snapshot().checkpoint())
+        folder.write_file(Path(path), self._checkpoint())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], key: str | None = None) -> "OnlineRegressor":
         """Read a checkpoint file, or a state folder's newest. `key` picks one of its models."""
-        model = cls()
-        model._restore(Snapshot.of(folder.read(Path(path))[1]), key)
+        model = cls.__new__(cls)
+        model._restore(folder.read(Path(path))[1], key)
         return model
 
-    def _snapshot(self) -> Snapshot:
-        names, skipped = self._names.known, self.skipped
-        features = [str(name) for name in names]
-        target = "y" if "y" not in features else "target"
-        counts = Counts(self.learned + sum(skipped.values()), self.learned, skipped)
-        extra = {
-            "numbered": [i for i, name in enumerate(names) if isinstance(name, int | np.integer)],
-            "absent": [self._names.absent.get(name, 0) for name in names],
-        }
-        chosen = saved_settings(self._settings()) | {"target": target, "features": features}
-        columns = Columns(target, features, [*features, target])
-        state = State(chosen, columns, counts=counts, origin="python", extra=extra)
-        return Snapshot(state, self._bank.snapshot())
+    def _checkpoint(self) -> Checkpoint:
+        names = self._names.known
+        numbered = [i for i, name in enumerate(names) if isinstance(name, int | np.integer)]
+        extra = {"numbered": numbered, "absent": [self._names.absent.get(n, 0) for n in names]}
+        return self._model.checkpoint().replace(origin="python", extra=extra)
 
-    def _restore(self, saved: Snapshot, key: str | None, names: Sequence[Hashable] = ()) -> None:
-        old, state, bank = saved.settings, saved.state, saved.bank()
-        assert state.columns
-        if key not in state.keys if state.keys else key is not None:
-            raise Mistake(f"Choose a model with key=. The keys are: {listed(state.keys)}.")
+    def _restore(self, saved: Checkpoint, key: str | None, names: Sequence[Hashable] = ()) -> None:
+        old, bank = saved.settings, saved.bank()
+        assert saved.columns
+        if key not in saved.keys if saved.keys or old.key else key is not None:
+            raise UsageError(f"Choose a model with key=. The keys are: {listed(saved.keys)}.")
         if old.half_life and old.half_life.micros:
-            raise Mistake("This model forgets by the clock, and OnlineRegressor is given no times.")
-        self.learner, self.learning_rate = old.learner, old.learning_rate
-        self.half_life = old.half_life.records if old.half_life else None
-        self.fit_intercept, self.guard, self.coverage = old.intercept, old.guard, old.coverage
-        numbered = set(state.extra.get("numbered", ()))
-        texts = enumerate(state.columns.features)
+            raise UsageError(
+                "This model forgets by the clock, and OnlineRegressor is given no times."
+            )
+        vars(self).update({name: getattr(old, option) for name, option in _OPTIONS.items()})
+        vars(self)["half_life"] = old.half_life.records if old.half_life else None
+        numbered = set(saved.extra.get("numbered", ()))
+        texts = enumerate(saved.columns.features)
         names = names or [int(text) if place in numbered else text for place, text in texts]
-        absences = zip(names, state.extra.get("absent", ()), strict=False)
+        absences = zip(names, saved.extra.get("absent", ()), strict=False)
         features = FeatureNames(list(names), {name: count for name, count in absences if count})
-        self._skipped = Counts(skipped={} if state.keys else state.counts.skipped)
-        self._adopt(features, bank if key is None else bank.only(state.keys.index(key)))
+        own = bank.only(saved.keys.index(key) if key is not None else 0, self._settings())
+        learned, skipped = int(own.models["learned"][0]), {} if saved.keys else saved.counts.skipped
+        self._adopt(features, own, Counts(learned + sum(skipped.values()), learned, skipped))
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:
         """For `copy.deepcopy` and river's own tools, which cannot copy a compiled call."""
-        snapshot = self._snapshot()
-        snapshot.state.saved_at = datetime.min  # Equal models give equal bytes.
-        return self._names.known, b"".join(format.encode(snapshot.checkpoint()))
+        timeless = self._checkpoint().replace(saved_at=datetime.min)  # Equal models, equal bytes.
+        return self._names.known, b"".join(timeless.encode())
 
     def __setstate__(self, state: tuple[list[Hashable], bytes]) -> None:
-        self._restore(Snapshot.of(format.decode(state[1])), None, names=state[0])
+        self._restore(Checkpoint.decode(state[1]), None, names=state[0])

@@ -1,4 +1,4 @@
 """Offline work on the same records and features as the online loop: refit, compare and predict.
 
-Each puts its own learner into the ordinary pipeline.
+Each runs the ordinary `Model`, with an estimator of its own.
 """

@@ -1,4 +1,6 @@
-"""The checkpoint's file format, and the places where checkpoints are kept.
+"""A run's whole state, saved.
 
-Nothing here knows what the state means.
+`contents` says what a checkpoint holds, `format` how that is written, and `migrations` how older
+formats become the newest. A `folder` keeps them, `resume` decides whether a run may carry on from
+one, and `history` looks back through them.
 """

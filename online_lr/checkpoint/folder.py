@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from online_lr.checkpoint.format import Checkpoint, Damaged, TooNew, decode, encode
-from online_lr.errors import Failure, Mistake, listed
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.checkpoint.format import Damaged, TooNew
+from online_lr.utils.errors import RunError, UsageError, listed
+from online_lr.utils.files import sync_folder
 
 log = logging.getLogger(__name__)
 
@@ -42,16 +44,20 @@ class Folder:
                 sync_folder(self.path.absolute().parent)
             held = FileLock(self.path / "lock").acquire(timeout=0)
         except Timeout:
-            raise Mistake(f"{self.path} is in use by a running learner. Stop that first.") from None
+            raise UsageError(
+                f"{self.path} is in use by a running learner. Stop that first."
+            ) from None
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
-            raise Mistake(f"Cannot use {self.path} as a state folder: {error.strerror}.") from None
+            raise UsageError(
+                f"Cannot use {self.path} as a state folder: {error.strerror}."
+            ) from None
         with held:
             yield self
 
     def read(self, number: int) -> Checkpoint:
         if not self.file(number).exists():
             kept = listed(self.numbers(), 60)
-            raise Mistake(f"{self.path} has no checkpoint {number}. It has: {kept}.")
+            raise UsageError(f"{self.path} has no checkpoint {number}. It has: {kept}.")
         return read_file(self.file(number))
 
     def newest(self) -> tuple[int, Checkpoint] | None:
@@ -59,7 +65,7 @@ class Folder:
         problems = []
         for number in reversed(self.numbers()):
             try:
-                checkpoint = decode(self.file(number).read_bytes())
+                checkpoint = Checkpoint.decode(self.file(number).read_bytes())
             except TooNew as cause:
                 raise _too_new(self.file(number), cause) from None
             except (Damaged, FileNotFoundError) as cause:
@@ -71,7 +77,7 @@ class Folder:
                 log.warning("%s Falling back to checkpoint %d.", problem, number)
             return number, checkpoint
         if problems:
-            raise Mistake(
+            raise UsageError(
                 f"{problems[0]} No good checkpoint is left. "
                 "Restore one from a backup, or start a new model with --fresh."
             )
@@ -106,36 +112,38 @@ def worth_keeping(saved_at: Mapping[int, float]) -> set[int]:
     return kept
 
 
-def read(path: Path) -> tuple[Path, Checkpoint]:
-    """A checkpoint file, or a state folder's newest sound one."""
+def read(path: Path, number: int | None = None) -> tuple[Path, Checkpoint]:
+    """A checkpoint file; or of a state folder the given number, or else the newest sound one."""
+    if number is not None:
+        return Folder(path).file(number), Folder(path).read(number)
     if not path.is_dir():
         return path, read_file(path)
     if not (found := Folder(path).newest()):
-        raise Mistake(f"{path} holds no checkpoint.")
+        raise UsageError(f"{path} holds no checkpoint.")
     return Folder(path).file(found[0]), found[1]
 
 
 def read_file(path: Path) -> Checkpoint:
     try:
-        return decode(path.read_bytes())
+        return Checkpoint.decode(path.read_bytes())
     except Damaged as cause:
-        raise Mistake(f"{path} is damaged, or is no checkpoint: {cause}.") from None
+        raise UsageError(f"{path} is damaged, or is no checkpoint: {cause}.") from None
     except TooNew as cause:
         raise _too_new(path, cause) from None
     except OSError as error:
-        raise Mistake(f"Cannot read {path}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _too_new(path: Path, cause: TooNew) -> Mistake:
-    return Mistake(f"{path} is from a later release: {cause}. Upgrade online-lr.")
+def _too_new(path: Path, cause: TooNew) -> UsageError:
+    return UsageError(f"{path} is from a later release: {cause}. Upgrade online-lr.")
 
 
 def write_file(path: Path, checkpoint: Checkpoint) -> None:
     """After a crash at any moment, `path` is as it was or else whole."""
     try:
-        _replace(path, encode(checkpoint))
+        _replace(path, checkpoint.encode())
     except OSError as error:
-        raise Failure(
+        raise RunError(
             f"Cannot write {path}: {error.strerror}. Earlier checkpoints are unharmed."
         ) from error
 
@@ -155,11 +163,3 @@ def _replace(path: Path, pieces: Iterable[bytes | memoryview]) -> None:
             temporary.unlink()
         raise
     sync_folder(path.parent)
-
-
-def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -3,15 +3,14 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-VERSION = 1
+from online_lr.utils.arrays import Arrays
+
+VERSION = 2
 _FIRST_LINE = re.compile(rb"online-lr checkpoint (\d{1,6}) sha256:([0-9a-f]{64})\n")
 
 _Size = Annotated[int, msgspec.Meta(ge=0)]
@@ -25,11 +24,12 @@ class TooNew(Exception):
     """The checkpoint is sound, but of a later format than this release reads."""
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Document(NamedTuple):
+    """A checkpoint of any format, with no meaning given to it yet."""
+
+    version: int
     state: dict[str, Any]
-    arrays: Mapping[str, NDArray[Any]]
-    """Once decoded, a structured array is one plain array for each field, named `array.field`."""
+    arrays: Arrays
 
 
 class _Entry(msgspec.Struct):
@@ -43,18 +43,19 @@ class _Header(msgspec.Struct):
     arrays: list[_Entry]
 
 
-def encode(checkpoint: Checkpoint) -> list[bytes | memoryview]:
+def encode(document: Document) -> list[bytes | memoryview]:
     """The file's bytes, in pieces."""
-    arrays = dict(by_field(checkpoint.arrays))
+    version, state, given = document
+    arrays = {n: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for n, a in given.items()}
     entries = [{"name": n, "dtype": a.dtype.str, "shape": a.shape} for n, a in arrays.items()]
-    header = msgspec.json.encode({"state": checkpoint.state, "arrays": entries}) + b"\n"
+    header = msgspec.json.encode({"state": state, "arrays": entries}) + b"\n"
     pieces: list[bytes | memoryview] = [header]
     pieces += [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
-    checksum = _checksum(VERSION, pieces)
-    return [f"online-lr checkpoint {VERSION} sha256:{checksum}\n".encode(), *pieces]
+    checksum = _checksum(version, pieces)
+    return [f"online-lr checkpoint {version} sha256:{checksum}\n".encode(), *pieces]
 
 
-def decode(data: bytes) -> Checkpoint:
+def decode(data: bytes) -> Document:
     if not (first := _FIRST_LINE.match(data)):
         raise Damaged("it does not begin as a checkpoint does" if data else "it is empty")
     version, body = int(first[1]), memoryview(data)[first.end() :]
@@ -69,7 +70,7 @@ def decode(data: bytes) -> Checkpoint:
         for entry in header.arrays:
             array = np.frombuffer(data, entry.dtype, math.prod(entry.shape), offset)
             arrays[entry.name], offset = array.reshape(entry.shape), offset + array.nbytes
-        return Checkpoint(header.state, arrays)
+        return Document(version, header.state, arrays)
     except (ValueError, OverflowError, RecursionError) as error:
         raise Damaged(f"its contents do not fit together ({error})") from None
 
@@ -80,10 +81,3 @@ def _checksum(version: int, pieces: list[bytes | memoryview]) -> str:
     for piece in pieces:
         digest.update(piece)
     return digest.hexdigest()
-
-
-def by_field(arrays: Mapping[str, NDArray[Any]]) -> Iterator[tuple[str, NDArray[Any]]]:
-    for name, array in arrays.items():
-        parts = {f"{name}.{field}": array[field] for field in array.dtype.names or ()}
-        for full_name, part in (parts or {name: array}).items():
-            yield full_name, np.ascontiguousarray(part, part.dtype.newbyteorder("<"))

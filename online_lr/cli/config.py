@@ -6,13 +6,12 @@ from typing import Any
 
 import yaml
 
-from online_lr.errors import Mistake, suggest
-from online_lr.inputs.sources import Input
+from online_lr.inputs.sources import SOURCES, Input
 from online_lr.settings import values
-from online_lr.settings.options import OPTIONS, Settings, parse
+from online_lr.settings.options import OPTIONS, Fitting, Settings, names_of, parse
+from online_lr.utils.errors import UsageError, suggest
 
 MAX_BYTES = 1 << 20
-_SOURCES = ("replay", "tail", "kafka")
 _NULLS = ("", "~", "null")
 
 
@@ -24,17 +23,21 @@ def load(path: Path) -> tuple[Input, dict[str, Any]]:
         try:
             if name in lines:
                 raise ValueError(f"it is on line {lines[name]} too")
-            if name not in (known := [*OPTIONS, *_SOURCES, "json"]):
+            if name in names_of(Fitting):
+                raise ValueError("it is an option of refit, and a config runs an online learner")
+            if name not in (known := [*OPTIONS, *SOURCES, "json"]):
                 raise ValueError(f"there is no such key. {suggest(name, known, 60)}")
             lines[name] = line
-            if texts := _texts(node):
+            if (texts := _texts(node)) != []:
                 value = _value(name, texts, path)
                 given[name] = not value if negated else value
         except ValueError as cause:
             ending = "" if str(cause).endswith((".", "?")) else "."
-            raise Mistake(f"{path}, line {line}: {key.value}: {cause}{ending}") from None
-    if len(sources := [given.pop(name) for name in _SOURCES if name in given]) != 1:
-        raise Mistake(f"{path} needs one source: `replay: FILE`, `tail: FILE` or `kafka: TOPIC`.")
+            raise UsageError(f"{path}, line {line}: {key.value}: {cause}{ending}") from None
+    if len(sources := [given.pop(name) for name in SOURCES if name in given]) != 1:
+        raise UsageError(
+            f"{path} needs one source: `replay: FILE`, `tail: FILE` or `kafka: TOPIC`."
+        )
     return sources[0], given
 
 
@@ -45,15 +48,16 @@ def _name(key: str) -> tuple[str, bool]:
     return name[3:] if negated else name, negated
 
 
-def _value(name: str, texts: list[str], config: Path) -> Any:
-    if name in _SOURCES:
-        if name != "replay" and len(texts) > 1:
+def _value(name: str, given: str | list[str], config: Path) -> Any:
+    texts = [given] if isinstance(given, str) else given
+    if name in SOURCES:
+        if SOURCES[name].is_live and len(texts) > 1:
             raise ValueError("expected one name")
-        names = texts if name == "kafka" else [_beside(config, text) for text in texts]
-        return Input(name, tuple(names))  # type: ignore[arg-type]
+        are_files = SOURCES[name].position == "file"
+        return Input(name, tuple(_beside(config, text) if are_files else text for text in texts))
     if name == "json":
         return values.switch(texts[0])
-    value = parse(name, texts)
+    value = parse(name, given)
     return _beside(config, value) if OPTIONS[name].metadata["parse"] is values.path else value
 
 
@@ -62,29 +66,35 @@ def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
     try:
         with path.open("rb") as file:
             if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise Mistake(f"{path} is larger than the limit of 1 MB for a config file.")
+                raise UsageError(f"{path} is larger than the limit of 1 MB for a config file.")
         root = yaml.compose(data, yaml.BaseLoader)
     except OSError as error:
-        raise Mistake(f"Cannot read {path}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise Mistake(f"{path}, line {line} is not valid YAML: {error.problem}.") from None
+        raise UsageError(f"{path}, line {line} is not valid YAML: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError):
-        raise Mistake(f"{path} is not YAML in UTF-8, or is nested too deeply.") from None
+        raise UsageError(f"{path} is not YAML in UTF-8, or is nested too deeply.") from None
     entries = root.value if isinstance(root, yaml.MappingNode) else []
     if not (entries and all(isinstance(key, yaml.ScalarNode) for key, _ in entries)):
-        raise Mistake(f"{path} must hold lines of `key: value`.")
+        raise UsageError(f"{path} must hold lines of `key: value`.")
     return list(entries)
 
 
-def _texts(node: yaml.Node) -> list[str]:
+def _texts(node: yaml.Node) -> str | list[str]:
     if isinstance(node, yaml.ScalarNode):
-        return [] if node.value.lower() in _NULLS and not node.style else [node.value]
+        return [] if node.value.lower() in _NULLS and not node.style else str(node.value)
     is_map = isinstance(node, yaml.MappingNode)  # As in `where: {type: ticker}`.
     items = node.value if is_map else [[item] for item in node.value]
     if not all(isinstance(part, yaml.ScalarNode) for item in items for part in item):
         raise ValueError("expected a value, or a list of values")
-    return ["=".join(part.value for part in item) for item in items]
+    texts: list[str] = []
+    for item in items:
+        text = "=".join(part.value for part in item)
+        # In `[a, lag(a,1)]`, YAML cuts at the comma within the brackets too.
+        is_cut = texts and texts[-1].count("(") > texts[-1].count(")") and not item[0].style
+        texts.append(f"{texts.pop()},{text}" if is_cut else text)
+    return texts
 
 
 def _beside(config: Path, name: str) -> str:

@@ -3,17 +3,19 @@
 import _thread
 import gc
 import itertools
+import json
 import logging
 import os
 import signal
 import sys
 import threading
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from online_lr.cli import parser
-from online_lr.errors import Failure, Mistake
+from online_lr.utils.errors import RunError, UsageError, safe
 
 _LOGGERS = ("online_lr", "consumers")
 
@@ -37,42 +39,32 @@ def main(words: list[str], stop: threading.Event | None = None) -> int:
     try:
         arguments, given = parser.parse(words)
         with _logging():
-            return _run(arguments, given, stop or threading.Event())
-    except Mistake as mistake:
-        return _fail(mistake, 2)
-
-
-def _run(arguments: Any, given: dict[str, Any], stop: threading.Event) -> int:
-    from consumers.source import SourceError, WrongSource
-    from online_lr.cli.commands import COMMANDS, Invocation
-
-    try:
-        result = COMMANDS[arguments.command](call := Invocation(arguments, given, stop))
-        _show(arguments.command, result, arguments.json, call.takes_stdout)
-    except WrongSource as mistake:
-        return _fail(mistake, 2)
+            _run(arguments, given, stop or threading.Event())
+    except UsageError as error:
+        return _fail(error, 2)
     except BrokenPipeError:  # Whoever read our output has had enough, as `head` does.
         return 1
     except MemoryError:
         return _fail("Out of memory. Earlier checkpoints are unharmed.", 1)
-    except (Failure, SourceError, OSError) as failure:
-        return _fail(failure, 1)
+    except (RunError, OSError) as error:
+        return _fail(error, 1)
     return 0
 
 
-def _show(command: str, result: dict[str, Any], as_json: bool, stdout_is_taken: bool) -> None:
-    if as_json:
-        import json
+def _run(arguments: Namespace, given: dict[str, object], stop: threading.Event) -> None:
+    from online_lr.cli.commands import COMMANDS, invocation
 
-        print(json.dumps(result, allow_nan=False), flush=True)
+    call = invocation(arguments, given, stop)
+    result = COMMANDS[arguments.command](call)
+    if call.as_json:
+        print(json.dumps(result.as_json()), flush=True)
     else:
-        from online_lr.views import terminal
+        from online_lr.cli.views import terminal
 
-        terminal.show(command, result, sys.stderr if stdout_is_taken else sys.stdout)
+        terminal.show(result, sys.stderr if call.takes_stdout else sys.stdout)
 
 
 def _fail(cause: object, status: int) -> int:
-    from online_lr.views.words import safe
 
     print(f"Error: {safe(cause, lines=True)}", file=sys.stderr)
     return status
@@ -94,8 +86,6 @@ def _stop_on_signals(stop: threading.Event) -> None:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from online_lr.views.words import safe
-
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         with suppress(OSError):
             sys.stderr.write(prefix + safe(record.getMessage(), lines=True) + "\n")

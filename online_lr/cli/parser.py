@@ -2,13 +2,13 @@
 
 import argparse
 import re
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import Any, NoReturn, TypeAlias
 
 from online_lr import __version__
-from online_lr.errors import Mistake, suggest
 from online_lr.settings import options as o
 from online_lr.settings.values import positive, whole
+from online_lr.utils.errors import UsageError, suggest
 
 Parser: TypeAlias = argparse.ArgumentParser
 
@@ -117,7 +117,7 @@ class _Parser(argparse.ArgumentParser):
         if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
             choices = re.findall("[a-z]+", wrong[2])
             message = f"There is no {wrong[1]!r}. {suggest(wrong[1], choices)}"
-        raise Mistake(f"{message[0].upper()}{message[1:].rstrip('.')} (see {self.prog} --help).")
+        raise UsageError(f"{message[0].upper()}{message[1:].rstrip('.')} (see {self.prog} --help).")
 
 
 def _command(words: list[str]) -> Parser:
@@ -147,13 +147,29 @@ def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         name, hint = unknown[0].partition("=")[0], "Separate names by commas, and quote spaces."
         if name.startswith("-"):
             hint = suggest(name, re.findall(r"--[a-z-]+", parser.format_help()), 60)
-        raise Mistake(f"{parser.prog} does not take {name!r}. {hint}")
+        raise UsageError(f"{parser.prog} does not take {name!r}. {hint}")
     given = {}
     for option in o.OPTIONS.values():
         if texts := getattr(arguments, option.name, None):
-            lists = isinstance(option.default, tuple)
             try:
-                given[option.name] = o.parse(option.name, texts if lists else texts[-1:])
+                given[option.name] = _value(option, texts)
             except ValueError as cause:
-                raise Mistake(f"{o.spell(option.name)} {texts[-1]}: {cause}.") from None
+                raise UsageError(f"{o.spell(option.name)} {texts[-1]}: {cause}.") from None
     return arguments, given
+
+
+def _value(option: Field[Any], texts: list[str]) -> Any:
+    """Of an option that may have been given several times. Lists add up. Where a user could hope
+    for two models or two files, a second value is refused. Elsewhere the last one counts."""
+    if isinstance(option.default, tuple):
+        return o.parse(option.name, texts if option.metadata["repeats"] else ",".join(texts))
+    found = [o.parse(option.name, text) for text in texts]
+    is_named = option.name in o.MODEL_OPTIONS or option.metadata["value"] in (
+        "FILE",
+        "DIR",
+        "TOPIC",
+        "NAME",
+    )
+    if is_named and len(set(found)) > 1:
+        raise ValueError(f"it takes one value, and is also given as {texts[0]}")
+    return found[-1]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from consumers.jit import kernel
-from online_lr.arrays import Array
+from online_lr.utils.arrays import Array
+from online_lr.utils.jit import kernel
 
 _LEAP = ("leap_from", "leap", "leapt_at")
 """The longest recent step: from what time, how far, and at which tick."""

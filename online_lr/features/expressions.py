@@ -2,21 +2,20 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from online_lr.errors import Mistake, shorten, suggest
-from online_lr.flow import Columns, fold
+from online_lr.features.functions import FUNCTIONS
+from online_lr.schema.records import Columns, fold
+from online_lr.utils.errors import UsageError, shorten, suggest
 
 MAX_LENGTH = 500
 MAX_DIFFERENCES = 12
 """Each nested one doubles the tree."""
 MAX_LAG = 100_000
 
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_PLAIN = ("log", "sqrt", "abs")
-_WINDOWED = ("lag", "diff", "ret", "ema")
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
@@ -25,14 +24,34 @@ class Call:
     function: str
     arguments: tuple["Expression", ...]
     n: int = 0
-    """The window of `lag` and `ema`."""
+    """The length of its window, if it has one."""
+
+    def __str__(self) -> str:
+        """One spelling for all that mean the same. A window's state is saved under it."""
+        parts = [f"`{each}`" if isinstance(each, str) else str(each) for each in self.arguments]
+        if not self.function.isalpha():
+            return f"({self.function.join(parts)})"
+        return f"{self.function}({parts[0]}{f',{self.n}' if self.n else ''})"
 
 
 Expression: TypeAlias = str | float | Call
 """A column's name, a constant, or an operation."""
 
 
-def parse(text: str, columns: Sequence[str] | None) -> Expression:
+class Formula:
+    """A run's features and target, parsed. If they are `joined`, their names are symbols."""
+
+    def __init__(self, columns: Columns, joined: bool) -> None:
+        known = None if joined else dict.fromkeys(columns.inputs)
+        self.features = [parse(text, known) for text in columns.features]
+        self.target = parse(columns.target, known)
+        self.calls = [part for part in walk(*self.features, self.target) if isinstance(part, Call)]
+        """Each after those that it needs."""
+        self.lags = len({call.n for call in self.calls if call.function == "lag"})
+        """How many distinct ones there are."""
+
+
+def parse(text: str, columns: Collection[str] | None) -> Expression:
     """Read an expression in which the names of `columns` stand for themselves, however odd.
 
     With no columns, names are symbols such as BTC-USD, and arithmetic needs spaces around it.
@@ -40,35 +59,37 @@ def parse(text: str, columns: Sequence[str] | None) -> Expression:
     if columns and (text in columns or fold(text) in map(fold, columns)):
         return text
     if len(text) > MAX_LENGTH:
-        raise Mistake(f"{shorten(text, 40)!r} is over the limit of {MAX_LENGTH} characters.")
-    names: list[str] = []
+        raise UsageError(f"{shorten(text, 40)!r} is over the limit of {MAX_LENGTH} characters.")
+    names: dict[str, Expression] = {}
 
     def stand_in(match: re.Match[str]) -> str:
         if not (name := match["quoted"] or match["column"] or match["word"]):
             return match[0]
-        names.append(name)
+        names[f"_{len(names)}"] = name
         return f" _{len(names) - 1} "
 
     if len(re.findall(r"(?i)\b(?:diff|ret)\s*\(", text)) > MAX_DIFFERENCES:
-        raise Mistake(f"{shorten(text, 40)!r} has more than {MAX_DIFFERENCES} of diff and ret.")
+        raise UsageError(f"{shorten(text, 40)!r} has more than {MAX_DIFFERENCES} of diff and ret.")
     try:
         code = _tokens(text, columns).sub(stand_in, text).replace("^", "**").strip()
         tree = _convert(ast.parse(code, mode="eval").body, names)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         if re.search(r"\w\(", text):
-            cause = error if isinstance(error, Mistake) else "It is not a well-formed expression."
-            raise Mistake(f"Cannot read {text!r}. {cause}") from None
+            cause = (
+                error if isinstance(error, UsageError) else "It is not a well-formed expression."
+            )
+            raise UsageError(f"Cannot read {text!r}. {cause}") from None
         return text
     return tree if names else text
 
 
-def parse_columns(columns: Columns, joined: bool) -> tuple[list[Expression], Expression]:
-    """A run's features and its target. In a join, their names are symbols."""
-    known = None if joined else columns.inputs
-    return [parse(text, known) for text in columns.features], parse(columns.target, known)
+def has_window(text: str) -> bool:
+    """Whether an expression reaches into the past. It can tell before the columns are known."""
+    called = re.findall(r"(\w+)\s*\(", re.sub("`[^`]*`", "", text).lower())
+    return any(not FUNCTIONS[name].compute for name in called if name in FUNCTIONS)
 
 
-def _tokens(text: str, columns: Sequence[str] | None) -> re.Pattern[str]:
+def _tokens(text: str, columns: Collection[str] | None) -> re.Pattern[str]:
     """A pattern for the names in `text`, and for the functions and numbers that are no names."""
     present = [c for c in columns or () if c and c.casefold() in text.casefold()]
     known = sorted((c for c in present if not re.fullmatch(_NUMBER, c)), key=len, reverse=True)
@@ -76,15 +97,15 @@ def _tokens(text: str, columns: Sequence[str] | None) -> re.Pattern[str]:
     joint = r"\." if columns else "[-/.:]"
     return re.compile(
         rf"`(?P<quoted>[^`]+)`|(?P<column>{column})(?![\w.(])"
-        rf"|\w+\s*(?=\()|{_NUMBER}(?!\w|{joint}\w)|(?P<word>\w+(?:{joint}\w+)*)",
+        rf"|\w+\s*(?=\()|{_NUMBER}(?!\w|{joint}\w)|(?P<word>\w+(?:{joint}\w+)*)(?!\w*\s*\()",
         re.IGNORECASE,
     )
 
 
-def _convert(node: ast.expr, names: list[str]) -> Expression:
+def _convert(node: ast.expr, names: Mapping[str, Expression]) -> Expression:
     match node:
-        case ast.Name(id=name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < len(names):
-            return names[int(name[1:])]
+        case ast.Name(id=name) if name in names:
+            return names[name]
         case ast.Constant(value=int() | float() as number) if abs(number) < 1e300:
             return float(number)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
@@ -96,22 +117,20 @@ def _convert(node: ast.expr, names: list[str]) -> Expression:
     raise SyntaxError
 
 
-def _call(function: str, x: Expression, rest: list[Expression]) -> Expression:
-    if function in _PLAIN:
+def _call(name: str, x: Expression, rest: list[Expression]) -> Expression:
+    if not (function := FUNCTIONS.get(name)):
+        known = filter(str.isalpha, FUNCTIONS)
+        raise UsageError(f"There is no function {name!r}. {suggest(name, known)}")
+    if function.compute:
         if rest:
-            raise Mistake(f"{function} takes one argument.")
-        return Call(function, (x,))
-    if function not in _WINDOWED:
-        raise Mistake(f"There is no function {function!r}. {suggest(function, _PLAIN + _WINDOWED)}")
-    n = rest[0] if len(rest) == 1 else 1.0 if not rest and function != "ema" else None
-    if not isinstance(n, float) or n % 1 or not 1 <= n <= MAX_LAG:
-        raise Mistake(f"In {function}(x, n), n is a whole number from 1 to {MAX_LAG:,}.")
-    if function in ("lag", "ema"):
-        return Call(function, (x,), int(n))
-    before = Call("lag", (x,), int(n))
-    if function == "diff":
-        return Call("-", (x, before))
-    return Call("-", (Call("/", (x, before)), 1.0))
+            raise UsageError(f"{name} takes one argument.")
+        return Call(name, (x,))
+    n = rest[0] if len(rest) == 1 else None if rest else function.default_n
+    if not isinstance(n, int | float) or n % 1 or not 1 <= n <= MAX_LAG:
+        raise UsageError(f"In {name}(x, n), n is a whole number from 1 to {MAX_LAG:,}.")
+    if function.stands_for:
+        return _convert(ast.parse(function.stands_for, mode="eval").body, {"x": x, "n": float(n)})
+    return Call(name, (x,), int(n))
 
 
 def walk(*expressions: Expression, into_lags: bool = True) -> Iterator[Expression]:

@@ -1,36 +1,55 @@
 """Hold each forecast's features until its label has really arrived."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from consumers.jit import inline, kernel
-from online_lr.arrays import LARGEST, Array, Floats, Record, fill, grown
-from online_lr.errors import Mistake
-from online_lr.flow import Reason
-from online_lr.learners.state import STEP, Action
+from online_lr.schema.counts import Reason
+from online_lr.schema.steps import STEP, Action
+from online_lr.settings.values import Span
+from online_lr.utils.arrays import LARGEST, Array, Arrays, Floats, Struct, fill, grown
+from online_lr.utils.errors import UsageError
+from online_lr.utils.jit import inline, kernel
 
 MAX_WAITING = 20_000_000
 NONE = -1
 
-# Each key's waiting records are a linked list of slots. A slot's number is also its ticket's.
-# Within a block a key reuses its own spare slots: they are still in the cache, and the learner
-# may take the keys in any order.
+# Each key's waiting records are a linked list of slots. The learner keeps each forecast under its
+# slot's number. Within a block a key reuses its own spare slots: they are still in the cache, and
+# the learner may take the keys in any order.
 SLOT = np.dtype([("key", "i4"), ("next", "i4"), ("serial", "i8"), ("due", "i8")])
 _LISTS = ("first", "last", "length", "first_spare", "spare_count")
 QUEUE = np.dtype([(name, "i8") for name in (*_LISTS, "seen")])
 
 
+class _Rule(NamedTuple):
+    ahead: int
+    """In records, or if `timed` in microseconds."""
+    timed: bool
+    max_gap: int
+
+
+class _Waiting(NamedTuple):
+    queues: Array
+    slots: Array
+    x: Floats
+    free: Array
+    """A stack of the slots that no key has."""
+
+
 class Horizon:
-    def __init__(self, width: int, records: int, micros: int, max_gap: int) -> None:
-        self._ahead, self._timed, self._max_gap = records or micros, bool(micros), max_gap
+    def __init__(self, width: int, ahead: Span, max_gap: Span) -> None:
+        self._rule = _Rule(int(ahead.records) or ahead.micros, bool(ahead.micros), max_gap.micros)
         self._queues, self._slots = np.zeros(0, QUEUE), np.zeros(0, SLOT)
-        self._x = np.zeros((0, width))
-        self._free, self._height = np.zeros(0, np.int32), 0  # A stack, and its height.
+        self._x, self._free, self._free_count = np.zeros((0, width)), np.zeros(0, np.int32), 0
 
     @property
     def capacity(self) -> int:
         return len(self._slots)
+
+    def used(self) -> Array:
+        """The slots of the waiting records."""
+        return np.flatnonzero(self._slots["key"] != NONE)
 
     def reserve(self, keys: int) -> None:
         self._queues = grown(self._queues, keys)
@@ -38,13 +57,10 @@ class Horizon:
     def _grow(self, capacity: int) -> None:
         old = self.capacity
         self._slots, self._x = grown(self._slots, capacity), grown(self._x, capacity)
-        self._free = grown(self._free, capacity)
-        self._release(np.arange(old, self.capacity))
-
-    def _release(self, slots: Array) -> None:
-        self._slots["key"][slots] = NONE
-        self._free[self._height : self._height + len(slots)] = slots
-        self._height += len(slots)
+        self._slots["key"][old:], self._free = NONE, grown(self._free, capacity)
+        new = np.arange(old, self.capacity)
+        self._free[self._free_count :][: len(new)] = new
+        self._free_count += len(new)
 
     def __call__(
         self, keys: Array, times: Array, x: Floats, y: Floats
@@ -53,76 +69,60 @@ class Horizon:
 
         Each record first labels the earlier ones that it is due for, and is then forecast.
         """
-        count, waiting = len(keys), self.capacity - self._height
+        count, waiting = len(keys), self.capacity - self._free_count
         if waiting > MAX_WAITING:
-            raise Mistake(f"Over {MAX_WAITING:,} records await a label. Shorten the --horizon.")
+            raise UsageError(f"Over {MAX_WAITING:,} records await a label. Shorten the --horizon.")
         self._grow(waiting + count)
-        most = 2 * count + (waiting if self._timed else 0)
-        steps, rows = np.empty(most, STEP), np.empty(most, np.intp)
-        features = np.empty((most, x.shape[1]))
-        state = self._queues, self._slots, self._x, self._free, self._height
-        rule = self._ahead, self._timed, self._max_gap
-        arrivals = keys, times, np.ascontiguousarray(x.T), np.array(y)
-        made, lost, self._height = _schedule(*state, *rule, *arrivals, steps, features, rows)
-        reason = Reason.GAP if self._timed else Reason.MISSING_LABEL
-        return steps[:made], features[:made], rows[:made], {reason: lost}
+        most = 2 * count + (waiting if self._rule.timed else 0)
+        out = np.empty(most, STEP), np.empty((most, x.shape[1])), np.empty(most, np.intp)
+        state = _Waiting(self._queues, self._slots, self._x, self._free)
+        records = keys, times, np.ascontiguousarray(x.T), np.array(y)
+        made, lost, self._free_count = _schedule(self._rule, state, self._free_count, records, out)
+        reason = Reason.GAP if self._rule.timed else Reason.MISSING_LABEL
+        return out[0][:made], out[1][:made], out[2][:made], {reason: lost}
 
-    def snapshot(self, keys: int) -> dict[str, Array]:
-        used = np.flatnonzero(self._slots["key"] != NONE)
-        saved = {name: self._slots[name][used] for name in ("key", "serial", "due")}
-        seen = self._queues["seen"][:keys].copy()
-        return saved | {"ticket": used, "x": self._x[used], "seen": seen}
+    def views(self, keys: int, slots: Array | slice) -> dict[str, Array]:
+        """The waiting records in these slots, and each key's count of records."""
+        named = {f"waiting.{name}": self._slots[name][slots] for name in ("key", "serial", "due")}
+        return named | {"waiting.x": self._x[slots], "horizon.seen": self._queues["seen"][:keys]}
 
-    def restore(self, saved: Mapping[str, Array], keys: int) -> None:
-        """Rebuild the lists from the saved records, so that no link can point astray."""
-        used, owners = saved["ticket"], saved["key"]
-        if len(np.unique(used[used >= 0])) != len(used) or not np.isin(owners, range(keys)).all():
+    def restore(self, saved: Arrays, keys: int) -> None:
+        """The saved records take the first slots. Their lists are linked anew."""
+        count = len(owners := saved["waiting.key"])
+        if not np.isin(owners, range(keys)).all():
             raise ValueError("the waiting records do not match the keys")
-        fill(self._queues["seen"][:keys], saved, "seen")
-        self._grow(int(used.max(initial=-1)) + 1)
-        for name in ("key", "serial", "due"):
-            self._slots[name][used] = saved[name]
-        self._x[used] = saved["x"]
-        self._height = 0
-        self._release(np.flatnonzero(self._slots["key"] == NONE))
-        _relink(self._queues, self._slots, used[np.argsort(saved["serial"])])
+        self._slots, self._x = grown(self._slots, count), grown(self._x, count)
+        self._free = grown(self._free, count)
+        fill(self.views(keys, slice(count)), saved)
+        _relink(self._queues, self._slots, np.argsort(saved["waiting.serial"]))
 
 
 @kernel
 def _schedule(
-    queues: Array,
-    slots: Array,
-    held: Floats,
-    free: Array,
-    height: int,
-    ahead: int,
-    timed: bool,
-    max_gap: int,
-    keys: Array,
-    times: Array,
-    columns: Floats,
-    y: Floats,
-    steps: Array,
-    x: Floats,
-    rows: Array,
+    rule: _Rule,
+    waiting: _Waiting,
+    free_count: int,
+    records: tuple[Array, ...],
+    out: tuple[Array, ...],
 ) -> tuple[int, int, int]:
-    """Fill in the last three. Return the steps made, the labels lost and `free`'s new height."""
+    """Fill in `out`. Return the number of steps made, of labels lost, and of free slots."""
+    (keys, times, columns, y), (steps, x, rows), slots = records, out, waiting.slots
     made = lost = 0
     for i in range(len(keys)):
-        queue, has_target = queues[keys[i]], abs(y[i]) <= LARGEST
-        now = times[i] if timed else queue.seen
+        queue, has_target = waiting.queues[keys[i]], abs(y[i]) <= LARGEST
+        now = times[i] if rule.timed else queue.seen
         # If the clock was set back, all that waits is from a time that never was.
-        void = queue.length > 0 and slots[queue.last].due > now + ahead
+        void = queue.length > 0 and slots[queue.last].due > now + rule.ahead
         action = Action.LABEL
         while queue.length and (void or slots[queue.first].due <= now):
-            too_late = void or now - slots[queue.first].due > max_gap
-            if timed and not has_target and not too_late:
+            too_late = void or now - slots[queue.first].due > rule.max_gap
+            if rule.timed and not has_target and not too_late:
                 break
             number = _pop(queue, slots)
             if has_target and not too_late:
                 _write(steps[made], keys[i], number, times[i], y[i], action)
                 for j in range(len(columns)):
-                    x[made, j] = held[number, j]
+                    x[made, j] = waiting.x[number, j]
                 rows[made], made, action = i, made + 1, Action.SAME_LABEL
             else:
                 lost += 1
@@ -130,19 +130,20 @@ def _schedule(
         if queue.spare_count:
             number = _take_spare(queue, slots)
         else:
-            number, height = free[height - 1], height - 1
+            number, free_count = waiting.free[free_count - 1], free_count - 1
         slots[number].key, slots[number].serial = keys[i], queue.seen
-        slots[number].due, queue.seen = now + ahead, queue.seen + 1
+        slots[number].due, queue.seen = now + rule.ahead, queue.seen + 1
         _append(queue, slots, number)
         _write(steps[made], keys[i], number, times[i], y[i], Action.FORECAST)
         for j in range(len(columns)):
-            x[made, j] = held[number, j] = columns[j, i]
+            x[made, j] = waiting.x[number, j] = columns[j, i]
         rows[made], made = i, made + 1
 
     for key in keys:
-        while queues[key].spare_count:
-            free[height], height = _take_spare(queues[key], slots), height + 1
-    return made, lost, height
+        while waiting.queues[key].spare_count:
+            waiting.free[free_count] = _take_spare(waiting.queues[key], slots)
+            free_count += 1
+    return made, lost, free_count
 
 
 @kernel
@@ -152,7 +153,7 @@ def _relink(queues: Array, slots: Array, in_order: Array) -> None:
 
 
 @inline
-def _append(queue: Record, slots: Array, number: int) -> None:
+def _append(queue: Struct, slots: Array, number: int) -> None:
     if queue.length:
         slots[queue.last].next = number
     else:
@@ -161,7 +162,7 @@ def _append(queue: Record, slots: Array, number: int) -> None:
 
 
 @inline
-def _pop(queue: Record, slots: Array) -> int:
+def _pop(queue: Struct, slots: Array) -> int:
     """End the wait of the oldest record, and keep its slot as a spare."""
     number: int = queue.first
     queue.first, queue.length = slots[number].next, queue.length - 1
@@ -171,12 +172,12 @@ def _pop(queue: Record, slots: Array) -> int:
 
 
 @inline
-def _take_spare(queue: Record, slots: Array) -> int:
+def _take_spare(queue: Struct, slots: Array) -> int:
     number: int = queue.first_spare
     queue.first_spare, queue.spare_count = slots[number].next, queue.spare_count - 1
     return number
 
 
 @inline
-def _write(step: Record, key: int, ticket: int, time: int, y: float, action: Action) -> None:
-    step.key, step.ticket, step.time, step.y, step.action = key, ticket, time, y, action
+def _write(step: Struct, key: int, slot: int, time: int, y: float, action: Action) -> None:
+    step.key, step.slot, step.time, step.y, step.action = key, slot, time, y, action

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from consumers.jit import inline, kernel
-from online_lr.arrays import Array, Floats
-from online_lr.flow import Reason
+from online_lr.schema.counts import Reason
+from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.jit import inline, kernel
 
 QUOTE = np.dtype([("price", "f8"), ("time", "i8"), ("seen", "?"), ("target", "?")], align=True)
-PENDING = np.dtype([("time", "i8"), ("due", "?"), ("tied", "?")], align=True)
+NEXT_ROW = np.dtype([("time", "i8"), ("due", "?"), ("tied", "?")], align=True)
 """The row that is not out yet. `tied` says that symbols have lately shared the target's time."""
 
 
 class Join:
     def __init__(self, is_target: list[bool], max_age: int, bar: int) -> None:
-        self.quotes, self.pending = np.zeros(len(is_target), QUOTE), np.zeros(1, PENDING)
+        self.quotes, self.next_row = np.zeros(len(is_target), QUOTE), np.zeros(1, NEXT_ROW)
         self.quotes["target"] = is_target
         self._max_age, self._bar = max_age, bar
 
@@ -21,24 +21,21 @@ class Join:
         """For each message a row, the row's time, and the `Reason` if it yields none."""
         rows, row_times = np.empty((len(times), len(self.quotes))), times.copy()
         reasons = np.full(len(times), Reason.JOINED, np.uint8)
-        state = self.quotes, self.pending, self._max_age, self._bar
-        _join(*state, symbols, prices.copy(), row_times, rows, reasons)
+        messages = symbols, prices.copy(), row_times
+        _join(self.quotes, self.next_row, self._max_age, self._bar, messages, (rows, reasons))
         return rows, row_times, reasons
 
 
 @kernel
 def _join(
     quotes: Array,
-    pending: Array,
+    next_row: Array,
     max_age: int,
     bar: int,
-    symbols: Array,
-    prices: Floats,
-    times: Array,
-    rows: Floats,
-    reasons: Array,
+    messages: tuple[Array, ...],
+    out: tuple[Array, ...],
 ) -> None:
-    row = pending[0]
+    (symbols, prices, times), (rows, reasons), row = messages, out, next_row[0]
     for i in range(len(times)):
         quote, time = quotes[symbols[i]], times[i]
         # A row goes out when its time is over, so before this message's price is taken in.

@@ -3,20 +3,25 @@
 import logging
 import unicodedata
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
-from online_lr.arrays import Array
-from online_lr.errors import Mistake, shorten
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import UsageError, shorten
+
+if TYPE_CHECKING:
+    import polars as pl
 
 log = logging.getLogger(__name__)
 
 
 class Keys:
+    _known: "pl.Series | None"
+
     def __init__(self, names: Iterable[str], most: int) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
-        self._most, self._known = most, pl.Series(dtype=pl.String)
+        self._most, self._known = most, None
         self._alike = {_outline(name): name for name in self._numbers}
         self._twins = 0
 
@@ -27,23 +32,25 @@ class Keys:
     def names(self) -> list[str]:
         return list(self._numbers)
 
-    def find(self, keys: pl.Series) -> Array:
+    def find(self, keys: "pl.Series") -> Array:
         """Each key's number, or -1."""
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
-            if len(self._known) < len(self):
+            import polars as pl
+
+            if self._known is None or len(self._known) < len(self):
                 self._known = pl.Series(self.names, dtype=pl.String)
             numbers = pl.Series(np.arange(len(self), dtype=np.int32))
             found = keys.replace_strict(self._known, numbers, default=-1, return_dtype=pl.Int32)
             return found.to_numpy(writable=True)
         return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
 
-    def number(self, keys: pl.Series) -> Array:
+    def number(self, keys: "pl.Series") -> Array:
         """Each key's number. New keys get new ones."""
         numbers = self.find(keys)
         if len(new := np.flatnonzero(numbers < 0)):
             for key in keys.gather(new).unique(maintain_order=True):
                 if len(self) >= self._most:
-                    raise Mistake(
+                    raise UsageError(
                         f"Key {shorten(key, 40)!r} is one more than the limit of {self._most:,}. "
                         "Check that --key names the symbol's column, or raise --max-keys."
                     )

@@ -1,19 +1,20 @@
 """Records in, examples out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from online_lr.arrays import Array, fill, grown, is_usable, usable_rows
 from online_lr.features import clock
 from online_lr.features.derived import Derived
-from online_lr.features.expressions import names_in, parse_columns
+from online_lr.features.expressions import Formula, names_in
 from online_lr.features.horizon import Horizon
 from online_lr.features.join import Join
 from online_lr.features.keys import Keys
-from online_lr.flow import Columns, Examples, Reason, Records
-from online_lr.learners.state import STEP
+from online_lr.schema.counts import Reason
+from online_lr.schema.records import Columns, Examples, Records
+from online_lr.schema.steps import STEP
 from online_lr.settings import Settings
+from online_lr.utils.arrays import Array, Arrays, fields, fill, grown, is_usable, usable_rows
 
 MAX_AGE = 60 * 10**6
 """Of a joined price, by default."""
@@ -50,25 +51,26 @@ class _Rows:
 
 class Features:
     def __init__(self, settings: Settings, columns: Columns, keys: Sequence[str] = ()) -> None:
-        features, target = parse_columns(columns, joined=bool(settings.join))
+        self.formula = Formula(columns, joined=bool(settings.join))
+        features, target = self.formula.features, self.formula.target
         names = names_in(*features, target) if settings.join else columns.present
         self._keyed, self._timed = bool(settings.key), columns.timed
         self._has_target = not columns.absent
         self._bar = settings.bar.micros if settings.bar else 0
         self._keys = Keys(names if settings.join else keys, settings.max_keys)
         self._clocks = np.zeros(0, clock.CLOCK)
-        self._derived = Derived(names, features, target, settings.guard)
+        self._derived = Derived(names, self.formula, settings.guard)
         self._join = self._horizon = None
         # A record is of no use without the inputs that its features need at once.
-        self._needed = [names.index(n) for n in names_in(*features, into_lags=False)]
-        self._of_target = [names.index(n) for n in names_in(target) if n in names]
+        places = {name: place for place, name in enumerate(names)}
+        self._needed = [places[name] for name in names_in(*features, into_lags=False)]
+        self._of_target = [places[name] for name in names_in(target) if name in places]
         if settings.join:
             max_age = settings.max_age.micros if settings.max_age else max(self._bar, MAX_AGE)
             self._join = Join([name in names_in(target) for name in names], max_age, self._bar)
             self._needed, self._of_target = [0], []
         if ahead := settings.horizon:
-            max_gap = (settings.max_gap or ahead).micros
-            self._horizon = Horizon(len(features), int(ahead.records), ahead.micros, max_gap)
+            self._horizon = Horizon(len(features), ahead, settings.max_gap or ahead)
         self._reserve()
 
     @property
@@ -76,8 +78,17 @@ class Features:
         return self._keys.names if self._keyed else []
 
     @property
-    def models(self) -> int:
+    def key_count(self) -> int:
+        """With no `--key`, there is one that has no name."""
         return len(self._keys) if self._keyed else 1
+
+    @property
+    def slot_count(self) -> int:
+        return self._horizon.capacity if self._horizon else 0
+
+    def waiting_slots(self) -> Array:
+        """Those of the waiting records, in the order in which they are saved."""
+        return self._horizon.used() if self._horizon else np.zeros(0, np.intp)
 
     def unseen_symbols(self) -> list[str]:
         seen: list[bool] = self._join.quotes["seen"].tolist() if self._join else []
@@ -87,7 +98,7 @@ class Features:
         self._clocks = grown(self._clocks, max(len(self._keys), 1))
         for part in (*self._derived.windows.values(), self._horizon):
             if part:
-                part.reserve(self.models)
+                part.reserve(self.key_count)
 
     def __call__(self, records: Records) -> Examples:
         rows = _Rows(records)
@@ -128,38 +139,31 @@ class Features:
     def _examples(self, rows: _Rows, why_no_target: Array) -> Examples:
         if self._horizon:
             steps, x, causes, dropped = self._horizon(rows.keys, rows.times, rows.values, rows.y)
-            index, tickets = rows.index[causes], self._horizon.capacity
+            index = rows.index[causes]
         else:
-            steps, x, index = np.zeros(len(rows.index), STEP), rows.values, rows.index
-            dropped, tickets = {}, 0
+            steps, x, index, dropped = np.zeros(len(rows.index), STEP), rows.values, rows.index, {}
             steps["key"], steps["time"], steps["y"] = rows.keys, rows.times, rows.y
             # With no target a record is still predicted, but it teaches nothing.
             if self._has_target and len(untaught := np.flatnonzero(~is_usable(rows.y))):
                 rows.reasons[index[untaught]] = why_no_target[untaught]
                 rows.blame(self._of_target, index[untaught])
-        return Examples(steps, x, index, rows.reasons, rows.culprits, self.models, tickets, dropped)
+        return Examples(steps, x, index, rows.reasons, rows.culprits, dropped)
 
-    def _arrays(self) -> dict[str, Array]:
-        arrays: dict[str, Array] = {}
-        if self._timed:
-            arrays["clocks"] = self._clocks[: max(len(self._keys), 1)]
-        for number, window in enumerate(self._derived.windows.values()):
-            arrays[f"window{number}_seen"] = window.seen[: self.models]
-            arrays[f"window{number}_values"] = window.values[: self.models]
+    def _views(self, with_clocks: bool) -> dict[str, Array]:
+        views = fields(self._clocks[: max(len(self._keys), 1)], "clock.") if with_clocks else {}
+        for call, window in self._derived.windows.items():
+            views |= {f"derived.{call}.{n}": a for n, a in window.views(self.key_count).items()}
         if self._join:
-            arrays |= {"quotes": self._join.quotes, "pending": self._join.pending}
-        return arrays
+            views |= fields(self._join.quotes, "quote.") | fields(self._join.next_row, "next_row.")
+        return views
 
-    def snapshot(self) -> dict[str, Array]:
-        waiting = self._horizon.snapshot(self.models) if self._horizon else {}
-        arrays = {name: array.copy() for name, array in self._arrays().items()}
-        return arrays | {f"waiting_{name}": array for name, array in waiting.items()}
+    def save(self) -> dict[str, Array]:
+        views = self._views(self._timed)
+        views |= self._horizon.views(self.key_count, self.waiting_slots()) if self._horizon else {}
+        return {name: view.copy() for name, view in views.items()}
 
-    def restore(self, saved: Mapping[str, Array]) -> None:
-        for name, array in self._arrays().items():
-            # A fit that needed no clock can start a model that has one.
-            if name != "clocks" or any(each.startswith(name) for each in saved):
-                fill(array, saved, name)
+    def restore(self, saved: Arrays) -> None:
+        # A fit that needed no clock can start a model that has one.
+        fill(self._views(self._timed and "clock.latest" in saved), saved)
         if self._horizon:
-            waiting = {name.removeprefix("waiting_"): array for name, array in saved.items()}
-            self._horizon.restore(waiting, self.models)
+            self._horizon.restore(saved, self.key_count)

@@ -1,44 +1,58 @@
 """Lags and moving means: the derived columns that remember, for each key apart."""
 
 import math
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from consumers.jit import kernel
-from online_lr.arrays import LARGEST, Array, Floats, grown
+from online_lr.utils.arrays import LARGEST, Array, Floats, fields, grown
+from online_lr.utils.jit import kernel
 
 EMA = np.dtype([(name, "f8") for name in ("mean", "last", "low", "high", "typical_move", "held")])
 ABSURD_MOVE = 100.0
 
 
-class Lag:
-    """The value n usable values ago."""
+class Window(ABC):
+    """A function of the last n or so usable values. `guard` asks it to resist bad ticks."""
 
-    values: Array
-
-    def __init__(self, n: int) -> None:
-        self.seen, self.values = np.zeros(0, np.int64), np.zeros((0, n))
+    def __init__(self, n: int, guard: bool) -> None:
+        self.n, self.guard = n, guard
+        self.seen, self.values = np.zeros(0, np.int64), self.allocate()
 
     def reserve(self, keys: int) -> None:
         self.seen, self.values = grown(self.seen, keys), grown(self.values, keys)
 
-    def __call__(self, x: Floats, keys: Array) -> Floats:
-        result = np.empty(len(keys))
-        _lag(dense(x), keys, self.seen, self.values, result)
-        return result
+    def views(self, keys: int) -> dict[str, Array]:
+        return {"seen": self.seen[:keys]} | (
+            fields(self.values[:keys]) or {"values": self.values[:keys]}
+        )
+
+    @abstractmethod
+    def allocate(self) -> Array:
+        """What it remembers, with no keys yet."""
+
+    @abstractmethod
+    def __call__(self, x: Floats, keys: Array, result: Floats) -> None: ...
 
 
-class Ema(Lag):
+class Lag(Window):
+    """The value n usable values ago."""
+
+    def allocate(self) -> Array:
+        return np.zeros((0, self.n))
+
+    def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
+        _lag(x, keys, self.seen, self.values, result)
+
+
+class Ema(Window):
     """A moving mean. If guarded, it shows a lone absurd tick once and does not keep it."""
 
-    def __init__(self, n: int, guard: bool) -> None:
-        self.seen, self.values = np.zeros(0, np.int64), np.zeros(0, EMA)
-        self._gain, self._guard = 2 / (n + 1), guard
+    def allocate(self) -> Array:
+        return np.zeros(0, EMA)
 
-    def __call__(self, x: Floats, keys: Array) -> Floats:
-        result = np.empty(len(keys))
-        _ema(dense(x), keys, self._gain, self._guard, self.seen, self.values, result)
-        return result
+    def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
+        _ema(x, keys, 2 / (self.n + 1), self.guard, self.seen, self.values, result)
 
 
 def dense(x: Floats) -> Floats:

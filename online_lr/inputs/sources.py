@@ -1,69 +1,118 @@
-"""Open the source that a command names, at a saved position if that is of the same source."""
+"""The kinds of source, in one table."""
 
-import logging
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TypeAlias
 
 from consumers.replay import Replay
-from consumers.source import OtherSource, Position, Source
+from consumers.source import Position, Source
 from consumers.tail import Tail
-from online_lr.errors import Mistake
-from online_lr.inputs.files import Files
 from online_lr.settings import Settings
+from online_lr.settings.options import Group, Topic, names_of, spell
+from online_lr.utils.errors import UsageError, shorten
 
-log = logging.getLogger(__name__)
+Projection: TypeAlias = Callable[[int], list[str] | None]
+"""Says which columns of a stream are wanted, once that is known."""
 
 
 @dataclass(frozen=True)
 class Input:
-    kind: Literal["replay", "tail", "kafka"]
+    """What a command is to read."""
+
+    kind: str
     names: tuple[str, ...]
     """Files, or a topic."""
 
     def __str__(self) -> str:
         return self.names[0] + (f" and {len(self.names) - 1} more" if self.names[1:] else "")
 
+    @property
+    def is_live(self) -> bool:
+        return SOURCES[self.kind].is_live
+
+    @property
+    def files(self) -> list[str]:
+        return [
+            name for name in self.names if SOURCES[self.kind].position == "file" and name != "-"
+        ]
+
     def size(self) -> int | None:
         """The bytes to replay, where they are known."""
-        if self.kind != "replay" or not all(map(os.path.isfile, self.names)):
+        if self.is_live or not all(map(os.path.isfile, self.names)):
             return None
         return sum(map(os.path.getsize, self.names))
 
+    def check(self, settings: Settings) -> None:
+        """Refuse what this source would ignore."""
+        if self.is_live and self.names[1:]:
+            raise UsageError(f"{self.kind} reads one {SOURCES[self.kind].position}, not {self}.")
+        for name in sorted(settings.given - set(SOURCES[self.kind].options)):
+            takers = [kind for kind, source in SOURCES.items() if name in source.options]
+            if takers and getattr(settings, name) != getattr(Settings, name):
+                raise UsageError(f"{spell(name)} is for {' and '.join(takers)}, not {self.kind}.")
 
-def open_source(source: Input, settings: Settings, position: Position | None) -> Source:
-    if source.kind == "kafka":
-        from online_lr.kafka.connect import open_topic
-
-        return open_topic(source.names[0], settings, position)
-    if source.kind == "tail":
-        if settings.start not in ("earliest", "latest"):
-            raise Mistake("For a file, --start is earliest or latest.")
-        if (settings.encoding or "").startswith(("utf-16", "utf-32")):
-            raise Mistake(f"A file in {settings.encoding} can be replayed, but not tailed.")
-        return Tail(source.names[0], position, from_end=settings.start == "latest")
-    for name in source.names:
-        if name != "-" and not os.path.exists(name):
-            raise Mistake(f"Cannot read {name}: there is no such file.")
-    return Replay(source.names, position, Files(settings))
+    def open(self, settings: Settings, position: Position | None, wanted: Projection) -> Source:
+        return SOURCES[self.kind].open(self, settings, position, wanted)
 
 
-def resume_source(
-    source: Input, settings: Settings, position: Position | None, may_move: bool
-) -> tuple[Source, bool]:
-    """The source, and whether it carries on from `position`.
+def _replay(
+    given: Input, settings: Settings, position: Position | None, wanted: Projection
+) -> Source:
+    from online_lr.inputs.files.opener import Opener
 
-    The position is tried first even if the model may move, so that a command with `--new-source`
-    can be run again after a crash without learning anything twice.
-    """
-    if position and not (may_move and "-" in source.names):
-        try:
-            return open_source(source, settings, position), True
-        except OtherSource as cause:
-            if not may_move:
-                raise Mistake(
-                    f"{cause} To carry the model on to this source, add --new-source. "
-                    "To start a new model, add --fresh or use another --state."
-                ) from None
-            log.info("Carrying the model on to %s.", source)
-    return open_source(source, settings, None), False
+    for name in given.files:
+        if not os.path.exists(name):
+            raise UsageError(f"Cannot read {name}: there is no such file.")
+    return Replay(given.names, position, Opener(settings, wanted))
+
+
+def _tail(given: Input, settings: Settings, position: Position | None, _: Projection) -> Source:
+    if settings.start not in ("earliest", "latest"):
+        raise UsageError("For a file, --start is earliest or latest.")
+    if (settings.encoding or "").startswith(("utf-16", "utf-32")):
+        raise UsageError(f"A file in {settings.encoding} can be replayed, but not tailed.")
+    return Tail(given.names[0], position, from_end=settings.start == "latest")
+
+
+def _kafka(given: Input, settings: Settings, position: Position | None, _: Projection) -> Source:
+    from consumers.kafka import start, topic
+    from online_lr.settings.connection import connection
+
+    span = settings.partitions, start.parse_start(settings.start), settings.stop_at_end
+    reading = start.Reading(*span, settings.mirror_group, accept_loss=settings.new_source)
+    return topic.Topic(connection(settings), given.names[0], position, reading)
+
+
+def _in_file(position: Position) -> str:
+    last = position["files"][-1] if position["files"] else None
+    return f"{last['path']}, after line {last['line']:,}" if last else "waiting for the file"
+
+
+def _in_topic(position: Position) -> str:
+    offsets = "; ".join(f"{number}: {offset:,}" for number, offset in position["offsets"].items())
+    return f"topic {position['topic']}, next offsets {shorten(offsets, 200)}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    open: Callable[[Input, Settings, Position | None, Projection], Source]
+    is_live: bool
+    options: tuple[str, ...]
+    """Those that it takes of the options that not every source has."""
+    position: str
+    """The `kind` of its positions."""
+    describe: Callable[[Position], str]
+
+
+SOURCES = {
+    "replay": Kind(_replay, False, ("order", "sheet"), "file", _in_file),
+    "tail": Kind(_tail, True, ("start",), "file", _in_file),
+    "kafka": Kind(_kafka, True, ("start", *names_of(Topic, Group)), "topic", _in_topic),
+}
+
+
+def describe(position: Position | None) -> str:
+    if not position:
+        return "none"
+    return next(k.describe(position) for k in SOURCES.values() if k.position == position["kind"])

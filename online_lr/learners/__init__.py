@@ -1,5 +1,5 @@
 """The arithmetic: numba kernels over plain arrays, with no input or output.
 
-`state` describes the arrays and needs no numba. `bank` owns them and calls `loop`, which takes
-each record through `guard`, one of `sgd`, `lms` and `rls`, and `scores`.
+A `bank` owns the arrays of all keys' models. Its `loop` takes each record through the `guard`, the
+`scores`, and one learner: `sgd`, `rls` or `lms`. `base` says what a learner must offer.
 """

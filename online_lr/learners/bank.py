@@ -1,203 +1,209 @@
 """A bank of models, one for each key."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache, partial
-from importlib import import_module
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from online_lr.arrays import Array, Floats, fill, grown, zeros
-from online_lr.errors import Diverged, Mistake
-from online_lr.learners import estimates, state
-from online_lr.learners.state import LANES, Column, Estimates, Flag
+from online_lr.learners import base, loop, scores
+from online_lr.learners.state import LAST, MODEL, PENDING, RANGES, SCORE_FIELDS, Memory, parameters
+from online_lr.schema.results import OnlineModel, Theta, tabulate
+from online_lr.schema.steps import STEP, Flag
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array, Arrays, Floats, copied, fields, fill, grown, under, zeros
+from online_lr.utils.errors import Diverged, UsageError
+from online_lr.utils.vectors import padded
 
-DEFAULT_LEARNING_RATE = 0.01
-_BY_KEY = ("models", "padded_columns", "members", "matrices")
-_IN_TURN = np.zeros(0, np.int64)
+MAX_FEATURES = 4096
 MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given all its records at once."""
+NONE = np.zeros(0, np.int64)
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a bank learns."""
-
-    learner: str = "sgd"
-    learning_rate: float | None = None
-    half_life_records: float = 0
-    half_life_micros: float = 0
-    intercept: bool = True
-    guard: bool = True
-    coverage: float = 0.9
-    forecasts: bool = False
-    echoes: int = 0
-    """In how many later records a bad tick shows again, as a lag."""
-
-    def options(self) -> Array:
-        """As the kernel takes it."""
-        options = np.zeros(1, state.OPTIONS)
-        options["learning_rate"] = self.learning_rate or DEFAULT_LEARNING_RATE
-        options["decay"] = 0.5 ** (1 / self.half_life_records) if self.half_life_records else 1
-        options["half_life"] = self.half_life_micros
-        options["miss_rate"] = 1 - self.coverage
-        options["patience"] = 3 + self.echoes
-        options["intercept"], options["guard"] = self.intercept, self.guard
-        return options
+_entry_points: dict[tuple[Any, str], Callable[..., float]] = {}
 
 
 class Bank:
-    """Owns the learners' arrays, and keeps them fit for a kernel that checks no bounds."""
+    """Owns the models' arrays, and keeps them fit for a kernel that checks no bounds."""
 
-    def __init__(self, recipe: Recipe, width: int) -> None:
-        if width > state.MAX_FEATURES:
-            raise Mistake(f"There are {width:,} features. The limit is {state.MAX_FEATURES:,}.")
-        self.recipe, self.width, self.keys = recipe, width, 0
-        self.learner = recipe.learner
-        self.options = recipe.options()
-        is_sgd, row = self.learner == "sgd", state.padded(width + 1)
-        solves = is_sgd and width <= state.MAX_SOLVED
-        matrices = 2 if solves else int(self.learner == "rls")
-        self.models = zeros((0,), state.MODEL)
-        self.padded_columns = zeros((0, len(Column), row))
-        self.members = zeros((0, width + 1 if is_sgd else 0), state.MEMBERS)
-        self.matrices = zeros((0, matrices, width, row))
-        self.tickets = zeros((0,), state.TICKET)
-        self._scratch = zeros((state.STAGED + state.WORK_ROWS + max(LANES, width * solves), row))
+    def __init__(self, settings: Settings, width: int, lags: int = 0) -> None:
+        """For `width` features, among which there are so many distinct `lags`."""
+        if width > MAX_FEATURES:
+            raise UsageError(f"There are {width:,} features. The limit is {MAX_FEATURES:,}.")
+        self.settings, self.width, self.lags, self.keys = settings, width, lags, 0
+        self.learner = base.find(settings.learner)(settings, width)
+        row = padded(width + 1)
+        self._memory = Memory(
+            parameters(settings, lags),
+            zeros((0,), MODEL),
+            zeros((0, len(RANGES), row)),
+            self.learner.allocate(),
+            zeros((0,), PENDING),
+            zeros((loop.STAGED + width + 12, row)),
+        )
 
     @property
-    def columns(self) -> dict[str, Floats]:
-        """Each `Column` by its name in lower case, as a view with a row for each key."""
-        return _named(self.padded_columns[: self.keys], self.width)
+    def models(self) -> Array:
+        return self._memory.models[: self.keys]
 
-    def reserve(self, keys: int, tickets: int = 0) -> None:
-        """Make room for this many keys and tickets."""
-        self.tickets = grown(self.tickets, tickets)
+    @property
+    def last(self) -> Floats:
+        """Each key's latest features and target."""
+        return self._memory.ranges[: self.keys, LAST, : self.width + 1]
+
+    def _each(self, change: Callable[[Array], Array]) -> Memory:
+        """The memory, with `change` applied to every array that has a key axis."""
+        old = self._memory
+        state = type(old.state)(*map(change, old.state))
+        return old._replace(models=change(old.models), ranges=change(old.ranges), state=state)
+
+    def _name(self, memory: Memory) -> dict[str, Array]:
+        ranges = {f"range.{n}": memory.ranges[:, i, : self.width + 1] for i, n in enumerate(RANGES)}
+        own = {f"learner.{name}": view for name, view in self.learner.name(memory.state).items()}
+        return fields(memory.models, "model.") | ranges | own
+
+    def views(self, keys: slice = slice(None)) -> dict[str, Array]:
+        """All that these keys have learned, by its names in a checkpoint."""
+        return self._name(self._each(lambda array: array[: self.keys][keys]))
+
+    def _pending(self, pending: Array) -> dict[str, Array]:
+        named = fields(pending, "pending.")
+        return {n: a for n, a in named.items() if n != "pending.memo" or self.learner.keeps_memo}
+
+    def reserve(self, keys: int, slots: int = 0) -> None:
+        """Make room for this many keys and pending forecasts."""
+        if slots > len(self._memory.pending):
+            self._memory = self._memory._replace(pending=grown(self._memory.pending, slots))
         if keys > self.keys:
-            for name in _BY_KEY:
-                setattr(self, name, grown(getattr(self, name), keys))
-            new = self.models[self.keys : keys]
-            # Until labels say otherwise, a forecast leans on the member nearest to "no change".
-            leaning = 0.6 * self.recipe.forecasts
-            new["trust"] = (1 - leaning) / LANES + leaning * (np.arange(LANES) == state.CHANGES)
-            new["quantile"] = NormalDist().inv_cdf((1 + self.recipe.coverage) / 2)
-            self.keys = keys
+            self._memory = self._each(lambda array: grown(array, keys))
+            first, self.keys = self.keys, keys
+            new = self.views(slice(first, None))
+            new["model.quantile"][:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
+            self.learner.initialise(under("learner.", new))
 
-    def bind(self, steps: Array, x: Floats, order: Array = _IN_TURN) -> Callable[[], float]:
+    def bind(self, steps: Array, x: Floats, order: Array = NONE) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
-        if steps.dtype != state.STEP or not steps.flags.c_contiguous:
+        if steps.dtype != STEP or not steps.flags.c_contiguous:
             raise TypeError("steps must be a contiguous array of STEP")
-        self._check(x, len(steps))
-        arrays = (*self._state(), self.tickets, self._scratch, order, steps)
-        return partial(_compiled("run", self.learner), *arrays, x)
+        return self._call(loop.run, x, self._memory, order, steps)
 
-    def _state(self) -> tuple[Array, ...]:
-        return self.options, self.models, self.padded_columns, self.members, self.matrices
+    def run(self, steps: Array, x: Floats) -> None:
+        """Carry out `steps`, whose keys and slots are reserved, and fill in their answers."""
+        keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
+        if np.isinf(self.bind(steps, x, NONE if keys is None else keys.argsort(kind="stable"))()):
+            self.check(steps, x)
+
+    def check(self, steps: Array, x: Floats) -> None:
+        """Raise the error for a step that would have blown θ up, if there is one."""
+        for row in x[steps["flag"] == Flag.DIVERGED][:1]:
+            rate, limit = self._memory.parameters["learning_rate"][0], 1 / (1 + float(row @ row))
+            raise Diverged(
+                f"{self.settings.learner} diverges at a learning rate of {rate:g}. Features of "
+                f"this size need a learning rate under about {limit:.1g}. "
+                "Or use the default learner, sgd, which needs none."
+            )
 
     def predict(self, x: Floats, predictions: Floats) -> None:
         """Fill in the first key's predictions. Several threads may do so at once."""
-        self._check(x, len(predictions))
-        scratch = zeros((state.STAGED + state.WORK_ROWS, self._scratch.shape[1]))
-        _compiled("predict", self.learner)(*self._state(), scratch, predictions, x)
+        scratch = zeros((loop.STAGED + 4, self._memory.scratch.shape[1]))
+        self._call(loop.predict, x, self._memory._replace(scratch=scratch), predictions)()
 
-    def _check(self, x: Floats, count: int) -> None:
-        if x.dtype != np.float64 or x.shape != (count, self.width):
-            raise TypeError(f"x must be float64, of shape {(count, self.width)}")
+    def _call(self, kernel: Any, x: Floats, *arguments: Any) -> Callable[[], float]:
+        if x.dtype != np.float64 or x.shape != (shape := (len(arguments[-1]), self.width)):
+            raise TypeError(f"x must be float64, of shape {shape}")
+        module = sys.modules[self.learner.__module__]
+        if (key := (kernel, module.__name__)) not in _entry_points:
+            from online_lr.utils.compiler import entry_point
 
-    def run(self, steps: Array, x: Floats) -> None:
-        """Carry out `steps`, whose keys and tickets are reserved, and fill in their results."""
-        keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
-        self.bind(steps, x, _IN_TURN if keys is None else keys.argsort(kind="stable"))()
-        if self.learner == "lms" and (steps["flag"] == Flag.DIVERGED).any():
-            raise self.divergence(x[np.argmax(steps["flag"] == Flag.DIVERGED)])
+            _entry_points[key] = entry_point(kernel, module, *arguments)
+        return partial(_entry_points[key], module, *arguments, x)
 
-    def divergence(self, x: Floats) -> Diverged:
-        rate, limit = self.options["learning_rate"][0], 1 / (1 + float(x @ x))
-        return Diverged(
-            f"lms diverges at a learning rate of {rate:g}. Features of this size need a learning "
-            f"rate under about {limit:.1g}. Or use the default learner, sgd, which needs none."
-        )
+    def theta(self, views: Arrays) -> Theta:
+        with np.errstate(all="ignore"):
+            return self.learner.theta(under("learner.", views), under("model.", views))
 
-    def estimates(self) -> Estimates:
-        arrays = (each[: self.keys] for each in (self.models, self.members, self.matrices))
-        return estimates.of(self.learner, self.recipe.intercept, self.columns, *arrays)
+    def results(
+        self, features: Sequence[str], keys: Sequence[str], most: int | None = None
+    ) -> list[OnlineModel]:
+        """Each key's θ and scores, or only those of the `most` that have learned most."""
+        chosen = (-self.models["learned"]).argsort(kind="stable")[:most]
+        memory = self._each(lambda array: array.take(chosen, axis=0))
+        models, views = memory.models, self._name(memory)
+        others: dict[str, Any] = {"key": [keys[k] if keys else None for k in chosen.tolist()]}
+        others |= {"learned": models["learned"], "jumps": models["jumps"]}
+        others["noise"] = np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan)
+        return tabulate(OnlineModel, features, self.theta(views), others | scores.figures(models))
 
-    def _saved(self, take: Callable[[Array], Array]) -> dict[str, Array]:
-        arrays = {name: take(getattr(self, name)[: self.keys]) for name in _BY_KEY}
-        columns = _named(arrays.pop("padded_columns"), self.width)
-        return arrays | {f"columns.{name}": view for name, view in columns.items()}
+    def save(self, slots: Array = NONE) -> dict[str, Array]:
+        """A copy of everything learned, and of the pending forecasts in these slots."""
+        copy = self._each(lambda array: copied(array[: self.keys]))
+        return self._name(copy) | self._pending(self._memory.pending[slots])
 
-    def snapshot(self) -> dict[str, Array]:
-        """A copy of everything learned."""
-        numbers = np.flatnonzero(self.tickets["open"])
-        return self._saved(_copy) | {"ticket_numbers": numbers, "tickets": self.tickets[numbers]}
+    def restore(self, saved: Arrays, keys: int) -> None:
+        """Take over what `save` gave. Its pending forecasts take the first slots, in order."""
+        self.reserve(keys, slots := len(saved["pending.prediction"]))
+        fill(self.views() | self._pending(self._memory.pending[:slots]), saved)
 
-    def restore(self, arrays: Mapping[str, Array], keys: int) -> None:
-        """Take over a snapshot of a bank of the same recipe and width."""
-        numbers = arrays["ticket_numbers"]
-        self.reserve(keys, int(numbers.max(initial=-1)) + 1)
-        for name, view in self._saved(lambda array: array).items():
-            fill(view, arrays, name)
-        fill(tickets := np.zeros(len(numbers), state.TICKET), arrays, "tickets")
-        self.tickets[numbers] = tickets
+    def freeze(self) -> None:
+        """From now on only predict, and keep new scores."""
+        self._memory.parameters["frozen"] = True
+        self.models[[*SCORE_FIELDS, "held"]] = 0
+        self.last[:, -1] = self._memory.pending["baseline"] = np.nan
 
-    def only(self, key: int) -> "Bank":
-        """A bank that holds a copy of this one key's model."""
-        bank = Bank(self.recipe, self.width)
+    def only(self, key: int, settings: Settings) -> "Bank":
+        """A bank with a copy of one key's model."""
+        bank = Bank(settings, self.width)
         bank.reserve(1)
-        for name in _BY_KEY:
-            getattr(bank, name)[0] = getattr(self, name)[key]
+        fill(bank.views(), self.views(slice(key, key + 1)))
         return bank
 
-    def widened(self, width: int) -> "Bank":
-        """This bank with more features, as if they had been constant so far."""
-        wider, d = Bank(self.recipe, width), self.width
+    def warm_started(self, settings: Settings, fit: base.LeastSquares) -> "Bank":
+        """A bank with this one's scores and guard, whose learner starts from `fit`."""
+        bank = Bank(settings, self.width, self.lags)
+        bank.reserve(self.keys, slots := len(self._memory.pending))
+        views = bank.views()
+        kept = [name for name in views if not name.startswith(("learner.", "model.quantile"))]
+        fill({name: views[name] for name in kept}, self.views())
+        bank.models["weight"] = fit.weight
+        bank._memory.pending[:slots] = self._memory.pending
+        bank._memory.pending["baseline"] = np.nan  # The fit made no forecasts to score.
+        bank.learner.warm_start(under("learner.", views), fit)
+        return bank
+
+    def widened(self, values: Sequence[float]) -> "Bank":
+        """This bank with more features, as if they had had these `values` so far."""
+        wider, d = Bank(self.settings, self.width + len(values), self.lags), self.width
         wider.reserve(self.keys)
-        wider.models[: self.keys] = self.models[: self.keys]
-        places = np.r_[:d, width]
-        wider.padded_columns[: self.keys, :, places] = self.padded_columns[: self.keys, :, : d + 1]
-        if self.learner == "sgd":
-            wider.members[: self.keys, places] = self.members[: self.keys]
-        if wider.matrices.size:
-            wider.matrices[: self.keys, :, :d, places] = self.matrices[: self.keys, :, :, : d + 1]
+        old, new = self.views(), wider.views()
+        for name in old.keys() & new.keys():
+            # Along an axis that has grown, the features come first and any target stays last.
+            sizes = zip(old[name].shape, new[name].shape, strict=True)
+            places = [range(a) if a in (b, d) else [*range(d), b - 1] for a, b in sizes]
+            new[name][np.ix_(*places)] = old[name]
+        for feature, value in enumerate(values if self.models["learned"].any() else (), start=d):
+            for name in ("range.last", "range.low", "range.high"):
+                new[name][:, feature] = value
+            if self.settings.intercept:
+                wider.learner.add_feature(under("learner.", new), feature, value)
         return wider
 
-    def assume(self, feature: int, value: float) -> None:
-        """Give a feature that `widened` added the value that it has had so far."""
-        for field in ("last", "low", "high"):
-            self.columns[field][:, feature] = value
-        if self.recipe.intercept:
-            self.columns["mean"][:, feature] = value
-            self.members["centre"][:, feature : feature + 1] = value
-
-
-def _named(columns: Floats, width: int) -> dict[str, Floats]:
-    return {each.name.lower(): columns[:, each, : width + 1] for each in Column}
-
-
-def _copy(array: Array) -> Array:
-    """As bytes, which numpy copies many times faster than fields."""
-    return array.reshape(-1).view(np.uint8).copy().view(array.dtype).reshape(array.shape)
-
-
-@cache
-def _compiled(kernel: str, learner: str) -> Callable[..., float]:
-    """A kernel's entry point. It skips numba's dispatch, which costs more than a record."""
-    from numba import from_dtype, types
-
-    from online_lr.learners import loop
-
-    def array(dtype: Any, axes: int) -> Any:
-        return types.Array(from_dtype(np.dtype(dtype)), axes, "C")
-
-    kept = (state.OPTIONS, 1), (state.MODEL, 1), ("f8", 3), (state.MEMBERS, 2), ("f8", 4)
-    others = {
-        "run": ((state.TICKET, 1), ("f8", 2), ("i8", 1), (state.STEP, 1)),
-        "predict": (("f8", 2), ("f8", 1)),
-    }[kernel]
-    x = types.Array(types.float64, 2, "A", readonly=True)
-    module = import_module(f"online_lr.learners.{learner}")
-    signature = types.Module(module), *(array(*each) for each in kept + others), x
-    return partial(getattr(loop, kernel).compile(signature), module)
+    def merged(self) -> "Bank":
+        """One model that has learned the records of all this bank's, which forget nothing."""
+        if (used := self.models["learned"] > 0).sum() < 2:
+            return self.only(int(used.argmax()), self.settings)
+        whole = Bank(self.settings, self.width)
+        whole.reserve(1)
+        views, parts = whole.views(), {name: view[used] for name, view in self.views().items()}
+        weights = parts["model.weight"]
+        for name, values in under("model.", parts).items():
+            if name.startswith("recent_") or name in ("variance", "typical_error"):
+                whole.models[name] = np.average(values, weights=weights)
+            elif name in (*SCORE_FIELDS, "learned", "weight", "calibrated"):
+                whole.models[name] = values.sum()
+        views["range.last"][0] = parts["range.last"][0]
+        views["range.low"][0] = parts["range.low"].min(axis=0)
+        views["range.high"][0] = parts["range.high"].max(axis=0)
+        self.learner.merge(under("learner.", views), under("learner.", parts), weights)
+        return whole

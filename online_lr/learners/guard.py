@@ -4,20 +4,11 @@ A record is wild if its error is far beyond the typical one, or one of its value
 that came before. A wild record is held back. A run of them is a jump, and is learned.
 """
 
-from consumers.jit import inline
-from online_lr.arrays import LARGEST, Record
-from online_lr.learners.lanes import every, load, store
-from online_lr.learners.state import (
-    HIGH,
-    INNER_HIGH,
-    INNER_LOW,
-    LANES,
-    LAST,
-    LOW,
-    MOVES,
-    Flag,
-    Turn,
-)
+from online_lr.learners.state import HIGH, INNER_HIGH, INNER_LOW, LAST, LOW, Context
+from online_lr.schema.steps import Flag
+from online_lr.utils.arrays import LARGEST, Struct
+from online_lr.utils.jit import inline
+from online_lr.utils.vectors import LANES, every, load, store
 
 WILD = 50.0
 """Typical errors, where a value is outside its range. Ordinary shocks reach about 40."""
@@ -34,49 +25,49 @@ DISORDER = 7
 
 
 @inline
-def compare(turn: Turn) -> tuple[bool, bool]:
+def compare(context: Context) -> tuple[bool, bool]:
     """Whether the record repeats the last one, and whether a value is unusable or out of range."""
-    columns, same, inside = turn.columns, turn.model.learned > 0, True
-    for at in range(0, len(turn.row), LANES):
-        values = load(turn.row, at)
-        same &= every(values == load(columns[LAST], at))
-        inside &= every(load(columns[LOW], at) <= values) & every(values <= load(columns[HIGH], at))
+    ranges, same, inside = context.ranges, context.model.learned > 0, True
+    for at in range(0, len(context.row), LANES):
+        values = load(context.row, at)
+        same &= every(values == load(ranges[LAST], at))
+        inside &= every(load(ranges[LOW], at) <= values) & every(values <= load(ranges[HIGH], at))
     return same, not inside
 
 
 @inline
 def screen(
-    turn: Turn, error: float, repeat: bool, outside: bool, new_label: bool
-) -> tuple[Flag, bool]:
-    """The record's flag, and whether the past should be forgotten.
+    context: Context, error: float, repeat: bool, outside: bool, new_label: bool
+) -> tuple[Flag, bool, bool]:
+    """The record's flag, whether the past should be forgotten, and whether it was spoilt too.
 
     `new_label` is false for a label that has been judged already, with another forecast.
     """
-    model, y = turn.model, turn.row[turn.width]
-    if not turn.options.guard:
-        return Flag.NONE, False
-    if _is_stuck(model, repeat, y == turn.columns[LAST, turn.width], new_label):
+    model, y = context.model, context.row[context.width]
+    if not context.parameters.guard:
+        return Flag.NONE, False, False
+    if _is_stuck(model, repeat, y == context.ranges[LAST, context.width], new_label):
         model.held = 0
-        return Flag.STUCK, False
-    beyond = _widths_beyond(turn) if outside else 0.0
-    flag, forget = _judge(turn.options, model, y, error, beyond, new_label)
-    if model.learned == REVIEW_AT and flag <= Flag.JUMP and _review(turn):
-        return Flag.JUMP, True
-    return flag, forget
+        return Flag.STUCK, False, False
+    beyond = _widths_beyond(context) if outside else 0.0
+    flag, forget = _judge(context.parameters, model, y, error, beyond, new_label)
+    if model.learned == REVIEW_AT and flag <= Flag.JUMP and _review(context):
+        return Flag.JUMP, True, True
+    return flag, forget, False
 
 
 @inline
-def _widths_beyond(turn: Turn) -> float:
+def _widths_beyond(context: Context) -> float:
     """How far the farthest value is outside its range, in widths of that range.
 
     It is `UNFORESEEN` where a feature moves for the first time and the others are as usual.
     """
-    columns, row, d = turn.columns, turn.row, turn.width
+    ranges, row, d = context.ranges, context.row, context.width
     beyond, first_move = 0.0, False
     for j in range(d + 1):
         if j == d and first_move and beyond < 1.0:
             return UNFORESEEN
-        low, high = columns[LOW, j], columns[HIGH, j]
+        low, high = ranges[LOW, j], ranges[HIGH, j]
         if high > low:
             beyond = max(beyond, max(low - row[j], row[j] - high) / (high - low))
         first_move |= high == low and row[j] != low
@@ -84,7 +75,7 @@ def _widths_beyond(turn: Turn) -> float:
 
 
 @inline
-def _is_stuck(model: Record, repeat: bool, flat: bool, new_label: bool) -> bool:
+def _is_stuck(model: Struct, repeat: bool, flat: bool, new_label: bool) -> bool:
     """Whether whole records repeat, or the target rests for far longer than it ever has."""
     if not flat:
         model.longest_rest, model.rest, model.repeats = max(model.longest_rest, model.rest), 0, 0
@@ -98,7 +89,7 @@ def _is_stuck(model: Record, repeat: bool, flat: bool, new_label: bool) -> bool:
 
 @inline
 def _judge(
-    options: Record, model: Record, y: float, error: float, beyond: float, new_label: bool
+    parameters: Struct, model: Struct, y: float, error: float, beyond: float, new_label: bool
 ) -> tuple[Flag, bool]:
     missed = far = False
     if beyond != UNFORESEEN and (beyond or abs(error) > WILD_INSIDE * model.typical_error):
@@ -118,8 +109,8 @@ def _judge(
         model.agreeing = model.agreeing + 1 if agrees and model.held else 1
         model.held += 1
         model.held_error = error
-    shifted = model.agreeing >= options.patience
-    if not shifted and model.held < options.patience + DISORDER:
+    shifted = model.agreeing >= parameters.patience
+    if not shifted and model.held < parameters.patience + DISORDER:
         return Flag.OUTLIER, False
 
     # After a shift, a shift back is still wild. After disorder, such errors are the norm.
@@ -131,38 +122,36 @@ def _judge(
 
 
 @inline
-def _review(turn: Turn) -> bool:
+def _review(context: Context) -> bool:
     """Whether one of the first records stands absurdly far from all the others. If so, it is
-    taken out of the ranges, the typical errors, and sgd's slopes and scales."""
-    columns, spoilt = turn.columns, False
-    for j in range(columns.shape[1]):
-        low, high = columns[INNER_LOW, j], columns[INNER_HIGH, j]
-        if 0.0 < 4.0 * WILD * (high - low) < max(low - columns[LOW, j], columns[HIGH, j] - high):
-            columns[LOW, j], columns[HIGH, j], spoilt = low, high, True
+    taken out of the ranges and the typical errors."""
+    ranges, spoilt = context.ranges, False
+    for j in range(ranges.shape[1]):
+        low, high = ranges[INNER_LOW, j], ranges[INNER_HIGH, j]
+        if 0.0 < 4.0 * WILD * (high - low) < max(low - ranges[LOW, j], ranges[HIGH, j] - high):
+            ranges[LOW, j], ranges[HIGH, j], spoilt = low, high, True
     if spoilt:
-        turn.model.calibrated = 0
-        turn.model.jumps += 1
-        for j, member in enumerate(turn.members):
-            member.slope[:] = member.scale[:] = columns[MOVES, j] = 0.0
+        context.model.calibrated = 0
+        context.model.jumps += 1
     return spoilt
 
 
 @inline
-def remember(turn: Turn, outside: bool) -> None:
+def remember(context: Context, outside: bool) -> None:
     """Take in the values of a record that was learned."""
-    model, columns, row, d = turn.model, turn.columns, turn.row, turn.width
-    move = abs(row[d] - columns[LAST, d])
+    model, ranges, row, d = context.model, context.ranges, context.row, context.width
+    move = abs(row[d] - ranges[LAST, d])
     if move > 0.0 and (move < model.tick or model.tick == 0.0) and model.learned:
         model.tick = move
     for at in range(0, len(row), LANES):
-        store(columns[LAST], at, load(row, at))
+        store(ranges[LAST], at, load(row, at))
     if outside or model.learned < REVIEW_AT:
-        low, high = columns[LOW], columns[HIGH]
+        low, high = ranges[LOW], ranges[HIGH]
         for j in range(d + 1):
             if model.learned == 0:
                 low[j] = high[j] = row[j]
-                columns[INNER_LOW, j], columns[INNER_HIGH, j] = LARGEST, -LARGEST
+                ranges[INNER_LOW, j], ranges[INNER_HIGH, j] = LARGEST, -LARGEST
             elif model.learned < REVIEW_AT:
-                columns[INNER_LOW, j] = min(columns[INNER_LOW, j], max(low[j], row[j]))
-                columns[INNER_HIGH, j] = max(columns[INNER_HIGH, j], min(high[j], row[j]))
+                ranges[INNER_LOW, j] = min(ranges[INNER_LOW, j], max(low[j], row[j]))
+                ranges[INNER_HIGH, j] = max(ranges[INNER_HIGH, j], min(high[j], row[j]))
             low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])

@@ -1,105 +1,156 @@
-"""The default learner: a blend of eight linear models that forget at different speeds.
+"""The default learner: a blend of eight linear experts that forget at different speeds.
 
-Each member predicts  ȳ + Σ slope·(x − x̄)  about running centres of its own, and takes an implicit
-gradient step on columns divided by their running scale. A member whose centres are the last record
-regresses changes on changes. Two members have their slopes set to least squares now and then,
+Each expert predicts  ȳ + Σ slope·(x − x̄)  about running centres of its own, and takes an implicit
+gradient step on columns divided by their running scale. An expert whose centres are the last record
+regresses changes on changes. Two experts have their slopes set to least squares now and then,
 which is what copes with collinear columns. A blend of linear models is linear, so there is one θ.
 
-The members are the lanes of one `Lanes`: each line below acts on all eight.
+The experts are the lanes of one vector: each line of the compiled code acts on all eight.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from consumers.jit import inline
-from online_lr.arrays import Array, Floats, Record
-from online_lr.learners.lanes import Lanes, fma, lane, larger, load, spread, store, total, where
-from online_lr.learners.state import (
-    CHANGES,
-    FIRST_MOVES,
+from online_lr.learners.base import Learner, LeastSquares
+from online_lr.learners.state import LAST, Context, Update
+from online_lr.schema.results import Theta
+from online_lr.utils.arrays import Array, Arrays, Floats, Struct, fields, struct, zeros
+from online_lr.utils.jit import inline
+from online_lr.utils.vectors import (
     LANES,
-    LAST,
-    LEVELS,
-    MEAN,
-    MOVES,
-    TINY,
-    WORK_ROWS,
-    Lesson,
-    Turn,
+    VECTOR,
+    Vector,
+    broadcast,
+    fma,
+    lane,
+    load,
+    maximum,
+    padded,
+    store,
+    total,
+    where,
 )
 
-# The floors under each member's gains. Until it meets its floor, a gain falls as 1/t.
+# The floors under each expert's gains. Until it meets its floor, a gain falls as 1/t.
 CENTRE_GAINS = np.array([0.0, 0.002, 0.02, 0.15, 0.3, 1.0, 1.0, 1.0])
 SLOPE_GAINS = np.array([0.0, 0.01, 0.15, 0.4, 0.015, 0.0, 0.02, 0.5])
+LEVELS, CHANGES = 0, 5
+"""The lanes of the two least-squares experts."""
 CHANGES_DECAY = 0.998
-WIDE = 64
-SCALE_MOVES = 500.0
-"""About how many of a column's moves its scale remembers."""
-BLEND_GAIN = 0.02
-BLEND_CLIP = 100.0
-BLEND_RATE = 0.2
-BLEND_DARING = 0.35
+WIDE, MAX_SOLVED = 64, 256
+"""With more features than these, least squares goes by a sample of the records, or is left out."""
+FIRST_MOVES, SCALE_MOVES = 5, 500.0
+"""A column's scale may be tiny by chance before so many moves, and remembers about so many."""
+BLEND_GAIN, BLEND_CLIP, BLEND_RATE, BLEND_DARING = 0.02, 100.0, 0.2, 0.35
+TINY = 1e-100
 
-# The rows of `work`. Those after them hold the directions of a step, or a system to solve.
-LEVEL, CHANGE, SCALE_GAIN, DAMPING = range(WORK_ROWS)
+BLEND = struct(weights=VECTOR, variance="f8", until_solve="i8")
+EXPERTS = struct(centres=VECTOR, slopes=VECTOR, scales=VECTOR)
+MOVES, MEANS = range(2)
+LEVEL, CHANGE, SCALE_GAIN, DAMPING, REST = range(5)  # The rows of `work`.
+
+
+class State(NamedTuple):
+    blend: Struct
+    experts: Array
+    """An `EXPERTS` for each column."""
+    statistics: Floats
+    """A row each for how often the columns have moved, up to `SCALE_MOVES`, and for their means."""
+    products: Floats
+    """The upper triangles of the sums of products: of centred levels, and of changes."""
+
+
+class Sgd(Learner):
+    options, keeps_memo = ("half_life",), True
+
+    def allocate(self) -> State:
+        d, row = self.width, padded(self.width + 1)
+        products = zeros((0, 2 * (d <= MAX_SOLVED), d, row))
+        return State(zeros((0,), BLEND), zeros((0, d + 1), EXPERTS), zeros((0, 2, row)), products)
+
+    def name(self, state: State) -> dict[str, Array]:
+        statistics, products = (array[..., : self.width + 1] for array in state[2:])
+        named = fields(state.blend) | fields(state.experts)
+        named |= {"moves": statistics[:, MOVES], "means": statistics[:, MEANS]}
+        return named | ({"products": products} if self.width <= MAX_SOLVED else {})
+
+    def initialise(self, own: Arrays) -> None:
+        # Until labels say otherwise, a forecast leans on the expert nearest to "no change".
+        leaning = 0.6 * bool(self.settings.horizon)
+        own["weights"][:] = (1 - leaning) / LANES + leaning * (np.arange(LANES) == CHANGES)
+
+    def theta(self, own: Arrays, model: Arrays) -> Theta:
+        weights, centres, slopes = own["weights"], own["centres"], own["slopes"][:, :-1]
+        intercepts = centres[:, -1] - (slopes * centres[:, :-1]).sum(axis=1)
+        return Theta((weights * intercepts).sum(axis=1), (weights[:, None] * slopes).sum(axis=2))
+
+    def warm_start(self, own: Arrays, fit: LeastSquares) -> None:
+        own["means"][:], own["centres"][:] = fit.means, fit.means[:, :, None]
+        own["slopes"][:, :-1] = fit.theta.coefficients[:, :, None]
+        own["scales"][:] = (fit.squares / np.maximum(fit.weight, 1)[:, None])[:, :, None]
+        own["moves"][:], own["variance"][:] = FIRST_MOVES, fit.noise_variance
+        own["until_solve"][:] = 100  # The regression on changes starts from nothing.
+        if "products" in own:
+            weighted = fit.factor[:, :, :-1] * fit.pivots[:, :-1, None]
+            own["products"][:, 0] = weighted.transpose(0, 2, 1) @ fit.factor
+
+    def add_feature(self, own: Arrays, feature: int, value: float) -> None:
+        own["means"][:, feature] = own["centres"][:, feature] = value
 
 
 @inline
-def predict(turn: Turn) -> tuple[float, Lanes]:
-    """The blend's prediction, and every member's."""
-    members = turn.members
-    guesses = load(members[turn.width].centre)
-    for j in range(turn.width):
-        guesses += load(members[j].slope) * (turn.row[j] - load(members[j].centre))
-    first = lane(guesses, LEVELS)  # Taken about one member, the mean is exact where they agree.
-    return first + total(load(turn.model.trust) * (guesses - first)), guesses
+def predict(context: Context) -> tuple[float, Vector]:
+    """The blend's prediction, and every expert's."""
+    experts, row = context.state.experts, context.row
+    predictions = load(experts[context.width].centres)
+    for j in range(context.width):
+        predictions += load(experts[j].slopes) * (row[j] - load(experts[j].centres))
+    first = lane(predictions, LEVELS)  # Taken about one expert, the mean is exact where they agree.
+    return first + total(load(context.state.blend.weights) * (predictions - first)), predictions
 
 
 @inline
-def diverges(turn: Turn, error: float) -> bool:
+def diverges(context: Context, error: float) -> bool:
     return False
 
 
 @inline
-def learn(turn: Turn, lesson: Lesson) -> None:
-    model, d = turn.model, turn.width
-    if model.weight == 1.0 and turn.options.intercept:
-        _start(turn)
+def learn(context: Context, update: Update) -> None:
+    state, weight, d = context.state, context.model.weight, context.width
+    if update.discard:
+        for j, experts in enumerate(state.experts):
+            experts.slopes[:] = experts.scales[:] = state.statistics[MOVES, j] = 0.0
+    if weight == 1.0 and context.parameters.intercept:  # Start again here, but keep the slopes.
+        for j, experts in enumerate(state.experts):
+            experts.centres[:] = state.statistics[MEANS, j] = context.row[j]
+        state.products[:] = 0.0
         return
-    young = 1.0 / model.weight
-    _note_moves(turn)
-    if lesson.telling:
-        _reweigh(model, lesson)
-    _step(turn, lesson, young)
-    if len(turn.matrices):
-        _accumulate(turn, young, lesson.decay)
-        model.until_solve -= 1
-        if model.until_solve <= 0 and model.weight * lesson.pace >= d + 2:
-            model.until_solve = min(1 + int(model.weight) // 8, max(64, 24 * d))
-            for which, member in enumerate((LEVELS, CHANGES)):
-                _solve(turn.matrices[which], turn.members, member, turn.work[WORK_ROWS:])
-    if lesson.telling:  # Apart from `_reweigh`, so that neither waits for the other's division.
-        _share_out(model, lesson.pace)
+    _note_moves(context)
+    if update.is_informative:
+        _reweigh(context, update)
+    _step(context, update, 1.0 / weight)
+    if len(state.products):
+        _accumulate(context, 1.0 / weight, update.decay)
+        state.blend.until_solve -= 1
+        if state.blend.until_solve <= 0 and weight * update.overlap_weight >= d + 2:
+            state.blend.until_solve = min(1 + int(weight) // 8, max(64, 24 * d))
+            for which, expert in enumerate((LEVELS, CHANGES)):
+                _solve(state.products[which], state.experts, expert, context.work[REST:])
+    if update.is_informative:  # Apart from `_reweigh`, so that neither waits for a division.
+        _normalise(state.blend, update.overlap_weight / (weight + 10.0))
 
 
 @inline
-def _start(turn: Turn) -> None:
-    """Centre every member on this record and forget the earlier ones. The slopes stay."""
-    for j, member in enumerate(turn.members):
-        member.centre[:] = turn.columns[MEAN, j] = turn.row[j]
-    turn.matrices[:] = 0.0
-
-
-@inline
-def _note_moves(turn: Turn) -> None:
+def _note_moves(context: Context) -> None:
     """Find each column's change, and from its count of moves the gain of its scale."""
-    columns, work = turn.columns, turn.work
-    for at in range(0, len(turn.row), LANES):
-        change = fma(-turn.options.intercept, load(columns[LAST], at), load(turn.row, at))
-        rests, moves = change == 0.0, load(columns[MOVES], at)
+    counts, work, row = context.state.statistics[MOVES], context.work, context.row
+    for at in range(0, len(row), LANES):
+        change = fma(-context.parameters.intercept, load(context.ranges[LAST], at), load(row, at))
+        rests, moves = change == 0.0, load(counts, at)
         moves += where(rests, 0.0, where(moves < SCALE_MOVES, 1.0, 0.0))
-        store(columns[MOVES], at, moves)
+        store(counts, at, moves)
         store(work[CHANGE], at, change)
         # A column at rest keeps its scale, or its next move would look enormous.
         store(work[SCALE_GAIN], at, where(rests, 0.0, 1.0 / moves))
@@ -107,80 +158,82 @@ def _note_moves(turn: Turn) -> None:
 
 
 @inline
-def _step(turn: Turn, lesson: Lesson, young: float) -> None:
-    """Move every member's centres, scales and slopes."""
-    members, row, d = turn.members, turn.row, turn.width
-    gains, dampings, directions = turn.work[SCALE_GAIN], turn.work[DAMPING], turn.work[WORK_ROWS]
-    centre_gain = larger(load(CENTRE_GAINS), young) * turn.options.intercept
-    floors = load(SLOPE_GAINS) * (lesson.pace / math.sqrt(max(d, 1)))
-    slope_gain = larger(floors, young) * lesson.pace
+def _step(context: Context, update: Update, mean_gain: float) -> None:
+    """Move every expert's centres, scales and slopes. `mean_gain` is 1/t."""
+    experts, row, d, work = context.state.experts, context.row, context.width, context.work
+    gains, dampings, directions = work[SCALE_GAIN], work[DAMPING], work[REST]
+    centre_gain = maximum(load(CENTRE_GAINS), mean_gain) * context.parameters.intercept
+    floors = load(SLOPE_GAINS) * (update.overlap_weight / math.sqrt(max(d, 1)))
+    slope_gain = maximum(floors, mean_gain) * update.overlap_weight
 
-    length = spread(0.0)
+    length = broadcast(0.0)
     for j in range(d):
-        centre, scale = load(members[j].centre), load(members[j].scale)
+        centre, scale = load(experts[j].centres), load(experts[j].scales)
         offset = row[j] - centre
         # By the scale from before, a move beyond all others takes the blame for the whole error.
         direction = offset / (scale + dampings[j])
         length = fma(offset, direction, length)
-        store(members[j].centre, 0, fma(centre_gain, offset, centre))
-        store(members[j].scale, 0, fma(gains[j], offset * offset - scale, scale))
+        store(experts[j].centres, 0, fma(centre_gain, offset, centre))
+        store(experts[j].scales, 0, fma(gains[j], offset * offset - scale, scale))
         store(directions, j * LANES, direction)
-    centre = load(members[d].centre)
-    store(members[d].centre, 0, fma(centre_gain, row[d] - centre, centre))
+    centre = load(experts[d].centres)
+    store(experts[d].centres, 0, fma(centre_gain, row[d] - centre, centre))
 
     # The implicit step: however large the gain or the record, it never overshoots.
-    step = slope_gain / fma(slope_gain, length, 1.0) * (row[d] - lesson.guesses)
+    step = slope_gain / fma(slope_gain, length, 1.0) * (row[d] - update.memo)
     for j in range(d):
-        store(members[j].slope, 0, fma(step, load(directions, j * LANES), load(members[j].slope)))
+        store(experts[j].slopes, 0, fma(step, load(directions, j * LANES), load(experts[j].slopes)))
 
 
 @inline
-def _reweigh(model: Record, lesson: Lesson) -> None:
-    """Move trust to the members that pulled the blend towards the target."""
-    error, unit = lesson.issued_error, model.blend_variance
+def _reweigh(context: Context, update: Update) -> None:
+    """Move weight to the experts that pulled the blend towards the target."""
+    blend, overlap = context.state.blend, update.overlap_weight
+    error, unit = context.row[context.width] - update.issued_prediction, blend.variance
     # One huge error must not make all later ones look like nothing.
     square = min(error * error, BLEND_CLIP * unit) if unit > TINY else error * error
-    unit += max(BLEND_GAIN * lesson.pace, 4.0 / (model.weight + 3.0)) * (square - unit)
-    model.blend_variance = unit = max(unit, TINY)
-    # At a caution of ½ a member is judged by its own error alone. Less lets errors cancel out.
-    caution, pulls = 0.5 - BLEND_DARING * lesson.pace, lesson.pulls
-    merit = lesson.pace * BLEND_RATE * pulls * fma(-caution, pulls, error)
-    factor = larger(unit + merit, unit) / larger(unit - merit, unit)
-    store(model.trust, 0, load(model.trust) * larger(factor, TINY))
+    unit += max(BLEND_GAIN * overlap, 4.0 / (context.model.weight + 3.0)) * (square - unit)
+    blend.variance = unit = max(unit, TINY)
+    # At a caution of ½ an expert is judged by its own error alone. Less lets errors cancel out.
+    caution, pulls = 0.5 - BLEND_DARING * overlap, update.issued_memo - update.issued_prediction
+    merit = overlap * BLEND_RATE * pulls * fma(-caution, pulls, error)
+    factor = maximum(unit + merit, unit) / maximum(unit - merit, unit)
+    store(blend.weights, 0, load(blend.weights) * maximum(factor, TINY))
 
 
 @inline
-def _share_out(model: Record, pace: float) -> None:
-    """Make the trust add up to 1 again. A share goes to all alike, so that a member can come back
-    when the market changes."""
-    trust, share = load(model.trust), pace / (model.weight + 10.0)
-    store(model.trust, 0, fma(trust, (1.0 - share) / total(trust), share / LANES))
+def _normalise(blend: Struct, mixing: float) -> None:
+    """Make the weights add up to 1 again. The fraction `mixing` goes to all experts alike, so that
+    any can come back when the market changes."""
+    weights = load(blend.weights)
+    store(blend.weights, 0, fma(weights, (1.0 - mixing) / total(weights), mixing / LANES))
 
 
 @inline
-def _accumulate(turn: Turn, young: float, decay: float) -> None:
-    """Add a record to the upper triangles of the sums of products, of levels and of changes."""
-    d, means, gain = turn.width, turn.columns[MEAN], young * turn.options.intercept
-    if d > WIDE and turn.model.weight > 8 * d:  # Products cost the square of the width.
+def _accumulate(context: Context, mean_gain: float, decay: float) -> None:
+    """Add a record to the sums of products, of levels and of changes."""
+    d, state, work = context.width, context.state, context.work
+    means, gain = state.statistics[MEANS], mean_gain * context.parameters.intercept
+    if d > WIDE and context.model.weight > 8 * d:  # Products cost the square of the width.
         stride = d // 8
-        if turn.model.learned % stride:
+        if context.model.learned % stride:
             return
         gain, decay = gain * stride, decay**stride
-    levels, changes, faster = turn.work[LEVEL], turn.work[CHANGE], min(decay, CHANGES_DECAY)
+    levels, changes, faster = work[LEVEL], work[CHANGE], min(decay, CHANGES_DECAY)
     for at in range(0, d + 1, LANES):
-        level, change = load(turn.row, at) - load(means, at), load(changes, at)
+        level, change = load(context.row, at) - load(means, at), load(changes, at)
         store(means, at, fma(gain, level, load(means, at)))
         store(levels, at, level)
         level *= 1.0 - gain
         for i in range(min(at + LANES, d)):
-            of_levels, of_changes = turn.matrices[0, i], turn.matrices[1, i]
+            of_levels, of_changes = state.products[0, i], state.products[1, i]
             store(of_levels, at, fma(levels[i], level, decay * load(of_levels, at)))
             store(of_changes, at, fma(changes[i], change, faster * load(of_changes, at)))
 
 
 @inline
-def _solve(products: Floats, members: Array, member: int, work: Floats) -> None:
-    """Set a member's slopes to least squares. A column that adds nothing keeps its slope."""
+def _solve(products: Floats, experts: Array, expert: int, work: Floats) -> None:
+    """Set an expert's slopes to least squares. A column that adds nothing keeps its slope."""
     d = len(products)
     for i in range(d):
         for at in range(0, d + 1, LANES):
@@ -198,5 +251,5 @@ def _solve(products: Floats, members: Array, member: int, work: Floats) -> None:
         if work[i, i] > 0.0:
             remainder = work[i, d]
             for k in range(i + 1, d):
-                remainder -= work[i, k] * members[k].slope[member]
-            members[i].slope[member] = remainder / work[i, i]
+                remainder -= work[i, k] * experts[k].slopes[expert]
+            experts[i].slopes[expert] = remainder / work[i, i]

@@ -1,192 +1,116 @@
-"""What a learner remembers, as plain arrays whose first axis is the key.
+"""What a bank keeps for any learner, as plain arrays whose first axis is the key.
 
 With d features there are d + 1 columns: the features in order, then the target.
 """
 
-from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from online_lr.arrays import Array, Floats, Record
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array, Floats, Struct, struct
+from online_lr.utils.vectors import VECTOR, Vector
 
-LANES = 8
-PLACES = np.arange(float(LANES))
-"""Each lane's number."""
-STAGED = 8
-"""Records that the loop copies ahead."""
-WORK_ROWS = 4
-"""Scratch rows that any learner may use. sgd has more after them."""
-TINY = 1e-100
-MAX_FEATURES = 4096
-LEVELS, CHANGES = 0, 5
-"""The lanes of sgd's two least-squares members."""
-FIRST_MOVES = 5
-"""A column's scale from fewer moves may be tiny by chance, so sgd takes no step on it."""
-MAX_SOLVED = 256
-"""With more features than this, `sgd` does without least squares."""
-
-
-class Action(IntEnum):
-    LEARN = 0  # Predict, then learn if there is a target.
-    PREDICT = 1  # Change nothing.
-    FORECAST = 2  # Predict, and keep the prediction on a ticket until its label comes.
-    LABEL = 3  # Score a ticket and learn its record.
-    SAME_LABEL = 4  # The same, where the step before had its label from the same record.
-
-
-class Flag(IntEnum):
-    NONE = 0
-    JUMP = 1  # Learned, as the start of a new regime.
-    OUTLIER = 2
-    STUCK = 3
-    MISSING = 4
-    INFINITE = 5
-    DIVERGED = 6
-
-
-def _fields(**kinds: Any) -> np.dtype[np.void]:
-    """Padded to whole cache lines."""
-    packed = np.dtype(list(kinds.items()), align=True)
-    size = -(-packed.itemsize // 64) * 64
-    return np.dtype({"names": [*kinds], "formats": [*kinds.values()], "itemsize": size}, align=True)
-
-
-_LANES = ("f8", (LANES,))
-
-OPTIONS = _fields(
+PARAMETERS = struct(
     learning_rate="f8",
     decay="f8",  # What each record leaves of the weight of the earlier ones.
     half_life="f8",  # In microseconds; 0 where forgetting goes by records.
-    miss_rate="f8",  # The share of targets that should fall outside the interval.
-    patience="i8",  # The run of wild records that makes a jump.
+    miss_rate="f8",  # The fraction of targets that should fall outside the interval.
+    patience="i8",  # How many wild records in a row make a jump.
     intercept="f8",  # 1 or 0.
     guard="?",
+    frozen="?",  # Predict and score, but learn nothing.
 )
 
-STEP = _fields(
-    key="i4",
-    ticket="i4",
-    time="i8",
-    y="f8",
-    action="u1",
-    # The loop fills in the rest.
-    flag="u1",
-    experience="i4",  # How many records the prediction had to go on.
-    prediction="f8",
-    baseline="f8",  # "No change"; NaN while no target is known.
-    noise="f8",
-    margin="f8",  # Half the interval's width.
-)
+SUMS = ("squared", "absolute", "baseline_squared")
+"""Of the errors. Each is kept over the model's life, and as a moving mean of recent records."""
+SCORE_FIELDS = {"scored": "i8"} | {span + name: "f8" for span in ("", "recent_") for name in SUMS}
 
-MODEL = _fields(
-    # sgd
-    trust=_LANES,  # The members' shares in the blend.
-    blend_variance="f8",
-    until_solve="i8",
-    # all learners
+MODEL = struct(
     learned="i8",
     weight="f8",  # The count of learned records, less what is forgotten.
     time="i8",
-    # scores
-    scored="i8",
-    squared="f8",
-    absolute="f8",
-    baseline_squared="f8",
-    recent_squared="f8",
-    recent_absolute="f8",
-    recent_baseline_squared="f8",
-    calibrated="i8",  # The errors behind the variance and the typical error.
+    **SCORE_FIELDS,
+    # The interval.
+    calibrated="i8",  # How many errors are behind the variance and the typical error.
     variance="f8",
     quantile="f8",
-    # guard
+    # The guard.
     typical_error="f8",
     tick="f8",  # The target's smallest move so far.
-    held="i8",
-    held_error="f8",
-    agreeing="i8",
+    held="i8",  # The length of the current run of wild records.
+    held_error="f8",  # The latest one's error.
+    agreeing="i8",  # How many of the latest have had about that error.
     repeats="i8",
     rest="i8",  # For how many records the target has not moved.
     longest_rest="i8",
     jumps="i8",
 )
 
+RANGES = ("last", "low", "high", "inner_low", "inner_high")
+"""Of each column's values. The inner two are the second lowest and highest of the first few."""
+LAST, LOW, HIGH, INNER_LOW, INNER_HIGH = range(len(RANGES))
 
-class Column(IntEnum):
-    """What is known of each column. Each is a row of floats, so that lanes can run along it."""
-
-    LAST = 0
-    LOW = 1
-    HIGH = 2
-    MOVES = 3  # sgd: how often the value has changed, up to a limit.
-    THETA = 4  # lms: the coefficient. The target's column holds the intercept.
-    MEAN = 5  # rls, and the sums of products of sgd.
-    SPREAD = 6  # rls: the sum of squares about the mean.
-    PIVOT = 7  # rls: the part of that sum which earlier columns do not explain.
-    INNER_LOW = 8  # The second lowest and second highest of the first few values.
-    INNER_HIGH = 9
-
-
-LAST, LOW, HIGH, MOVES, THETA, MEAN, SPREAD, PIVOT, INNER_LOW, INNER_HIGH = map(int, Column)
-
-MEMBERS = _fields(centre=_LANES, slope=_LANES, scale=_LANES)
-
-TICKET = _fields(
-    guesses=_LANES,
-    prediction="f8",
-    baseline="f8",
-    noise="f8",
-    margin="f8",
-    experience="i4",
-    open="?",
+PENDING = struct(
+    memo=VECTOR, prediction="f8", baseline="f8", noise="f8", margin="f8", experience="i4"
 )
+"""A forecast that waits for its label. But for the learner's memo, its fields are a step's."""
 
 
-class Turn(NamedTuple):
-    """One record, and its key's share of each array."""
+class Memory(NamedTuple):
+    """All of a bank's arrays."""
 
-    options: Record
-    model: Record
-    columns: Floats
-    members: Array
-    matrices: Floats
+    parameters: Array
+    models: Array
+    ranges: Floats
+    state: Any
+    """The learner's own named tuple of arrays."""
+    pending: Array
+    scratch: Floats
+
+
+class Context(NamedTuple):
+    """One record, and its key's part of each array."""
+
+    parameters: Struct
+    model: Struct
+    ranges: Floats
+    state: Any
     width: int
+    """The number of features."""
     row: Floats
-    """The features and the target, padded with zeros."""
+    """The features and the target, padded with zeros to whole vectors."""
     work: Floats
-    """Scratch rows, of the same length."""
+    """Scratch rows as long as `row`: 4 in `predict`, and `width` + 12 in `learn`."""
 
 
-class Lesson(NamedTuple):
+class Update(NamedTuple):
     """What the loop has found out about a record that is to be learned."""
 
     error: float
-    guesses: Any
-    """The predictions of sgd's members."""
+    memo: Vector
+    """The error, and the second result of `predict`, by the model as it stands now."""
+    issued_prediction: float
+    issued_memo: Vector
+    """By the model that made the forecast. With no horizon, that is the same model."""
     decay: float
     """What is left of the earlier records' weight."""
-    telling: bool
-    """Whether the rest, which is of the prediction as it was issued, says anything new."""
-    pace: float
-    issued_error: float
-    pulls: Any
-    """How far each member was above the blend."""
+    is_informative: bool
+    """False for a repeated record, whose error must not count twice, and for a jump."""
+    overlap_weight: float
+    """Below 1 where forecasts overlap: they err alike, so each says less."""
+    discard: bool
+    """Whether all that was learned so far was spoilt by a bad tick."""
 
 
-@dataclass(frozen=True)
-class Estimates:
-    """What the models believe and how well they have done, with a row for each key."""
-
-    learned: Array
-    intercept: Floats
-    coefficients: Floats
-    figures: dict[str, Array]
-    """rmse, mae, baseline_rmse and whatever else the learner knows. NaN is unknown."""
-    standard_errors: Floats | None = None
-    """The coefficients', then the intercept's."""
-
-
-def padded(width: int) -> int:
-    """A row's length in memory: whole groups of lanes."""
-    return -(-width // LANES) * LANES
+def parameters(settings: Settings, lags: int = 0) -> Array:
+    """The settings as kernels take them. `lags` is how many distinct ones the features use."""
+    made, half_life = np.zeros(1, PARAMETERS), settings.half_life
+    made["learning_rate"] = 0.01 if settings.learning_rate is None else settings.learning_rate
+    made["decay"] = 0.5 ** (1 / half_life.records) if half_life and half_life.records else 1
+    made["half_life"] = half_life.micros if half_life else 0
+    made["miss_rate"] = 1 - settings.coverage
+    # Each lag shows a bad tick once more, and so does a horizon.
+    made["patience"] = 3 + min(lags, 20) + bool(settings.horizon)
+    made["intercept"], made["guard"] = settings.intercept, settings.guard
+    return made

@@ -1,1 +1,1 @@
-"""Predictions and rejected records: `rows` lays them out, and each `Sink` writes them."""
+"""Where rows go: each `Sink` writes them, to a `file` or through the `producer` to a `topic`."""

@@ -12,14 +12,10 @@ from typing import Any
 
 import polars as pl
 
-from consumers.cursor import digest
-from consumers.rotation import witnesses
-from online_lr.arrays import Array
-from online_lr.background import Background
-from online_lr.checkpoint.folder import sync_folder
-from online_lr.errors import Failure, Mistake
-from online_lr.flow import Records
-from online_lr.snapshots.snapshot import Written
+from online_lr.outputs.sink import Sink, Written
+from online_lr.utils.errors import RunError, UsageError
+from online_lr.utils.files import digest, sync_folder, witnesses
+from online_lr.utils.threads import Background
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +24,13 @@ MANY_ROWS = 1000
 """So many are written to a file on another thread, while the next records are learned."""
 
 
-class FileSink:
+class FileSink(Sink):
     """A file that a resume cuts back to its checkpoint's length, or a stream that it cannot."""
 
     def __init__(self, name: str, saved: Written | None, stop: threading.Event) -> None:
         path, self._stop = Path(name), stop
         if path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
-            raise Mistake(f"Cannot write {name}. Outputs are .csv or .jsonl.")
+            raise UsageError(f"Cannot write {name}. Outputs are .csv or .jsonl.")
         self._name = "standard output" if name == "-" else name
         self._is_json = path.suffix.lower() in _JSON_SUFFIXES
         self._is_file = name != "-" and (path.is_file() or not path.exists())
@@ -53,7 +49,7 @@ class FileSink:
             os.ftruncate(self._descriptor, saved.length)
         elif size:
             self.close()
-            raise Mistake(
+            raise UsageError(
                 f"{self._name} does not hold the {saved.length:,} bytes that the checkpoint wrote, "
                 "so it cannot be continued. Move it away, or name another file."
             )
@@ -63,7 +59,7 @@ class FileSink:
     def _up_to(self, length: int) -> Written:
         return Written(length, digest(witnesses(self._descriptor, length)[1]))
 
-    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
+    def write(self, rows: pl.DataFrame) -> None:
         self._settle()
         if self._is_file and len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
@@ -89,7 +85,7 @@ class FileSink:
             return None
         while not select.select([], [self._descriptor], [], 2)[1]:
             if self._stop.is_set():
-                raise Failure(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
+                raise RunError(f"Nothing reads {self._name}. Stopping at the last checkpoint.")
         return select.PIPE_BUF
 
     def finish(self) -> None:
@@ -126,7 +122,7 @@ class FileSink:
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise Failure(
+            raise RunError(
                 f"Cannot write {self._name}: {error.strerror}. Earlier checkpoints are unharmed."
             ) from error
 
@@ -140,7 +136,7 @@ def _open(name: str, is_file: bool) -> int:
         sync_folder(Path(name).parent)
         return descriptor
     except OSError as error:
-        raise Mistake(f"Cannot write {name}: {error.strerror}.") from None
+        raise UsageError(f"Cannot write {name}: {error.strerror}.") from None
 
 
 class _Pieces:

@@ -1,28 +1,35 @@
 """What every output offers."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-import polars as pl
+import msgspec
 
-from online_lr.arrays import Array
-from online_lr.flow import Records
-from online_lr.snapshots.snapshot import Written
+if TYPE_CHECKING:
+    import polars as pl
 
 
-class Sink(Protocol):
-    is_new: bool
+class Written(msgspec.Struct, frozen=True):
+    """How much of an output file belongs to a checkpoint."""
+
+    length: int
+    edge: str
+    """A hash of the bytes just before that."""
+
+
+class Sink:
+    is_new = False
     """Whether it begins with this run, and a resume would have to cut it back."""
 
-    def write(self, rows: pl.DataFrame, records: Records, lines: Array) -> None:
-        """Add rows, which come from these lines of the records' block."""
+    def write(self, rows: "pl.DataFrame") -> None:
+        raise NotImplementedError
 
     def written(self) -> Written | None:
-        """What a checkpoint must remember in order to take back later rows."""
+        """What a checkpoint must remember in order to take back later rows, if they can be."""
+        return None
 
     def sync(self) -> None:
         """Make all rows so far durable. May be called from another thread."""
 
     def finish(self) -> None:
         """The run has ended well."""
-
-    def close(self) -> None: ...
+        self.sync()

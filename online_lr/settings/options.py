@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from online_lr.errors import Mistake, suggest
 from online_lr.settings.values import (
     Span,
     addresses,
     condition,
     duration,
     encoding,
+    fraction,
     names,
     one_of,
     path,
@@ -19,13 +19,20 @@ from online_lr.settings.values import (
     port,
     positive,
     separator,
-    share,
     span,
     switch,
     whole,
     whole_span,
     wholes,
 )
+from online_lr.utils.errors import UsageError, suggest
+
+LEARNERS = {
+    "sgd": "tunes itself",
+    "lms": "is the textbook rule",
+    "rls": "is exact least squares",
+}
+"""Each is a module in `learners`."""
 
 
 def option(
@@ -74,14 +81,14 @@ class Task:
 class Learning:
     """How to learn."""
 
-    learner: str = choice("sgd", "sgd|lms|rls", "self-tuning, textbook, or exact least squares")
+    learner: str = choice("sgd", "|".join(LEARNERS), "; ".join(map(" ".join, LEARNERS.items())))
     learning_rate: float | None = option(
         None, positive, "RATE", "the step of lms (default: 0.01), or of an iterative refit"
     )
     half_life: Span | None = option(None, span, "N", "halve a weight after N records, or after 1h")
     intercept: bool = flag(True, "fit no intercept")
     guard: bool = flag(True, "learn from absurd ticks and stuck feeds too")
-    coverage: float = option(0.9, share, "SHARE", "the share of targets that the interval holds")
+    coverage: float = option(0.9, fraction, "P", "the fraction of targets that the interval holds")
 
 
 @dataclass(frozen=True)
@@ -191,17 +198,22 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
     """The options that were asked for, even if at their defaults."""
 
     def __post_init__(self) -> None:
-        needs = {"tls_key": "tls_cert", "output_topic": "brokers", "group": "brokers"}
-        needs |= {"bar": "join", "max_age": "join"} if self.target else {}
-        for name, other in needs.items():
-            if getattr(self, name) and not getattr(self, other):
-                raise Mistake(f"{spell(name)} needs {spell(other)}.")
+        for name, other in (_NEEDS | (_NEEDS_WITH_TARGET if self.target else {})).items():
+            if getattr(self, name) != getattr(Settings, name) and getattr(self, other) in (
+                None,
+                (),
+            ):
+                raise UsageError(f"{spell(name)} needs {spell(other)}.")
+        if self.max_iterations is not None and self.method == "exact":
+            raise UsageError("--max-iterations is for the methods batch-gd and sgd.")
         if self.max_gap and self.target and not (self.horizon and self.horizon.micros):
-            raise Mistake("--max-gap needs a --horizon that is a duration, such as 5m.")
+            raise UsageError("--max-gap needs a --horizon that is a duration, such as 5m.")
         if self.join and self.key:
-            raise Mistake("--join makes one model out of many symbols, so it cannot go with --key.")
+            raise UsageError(
+                "--join makes one model out of many symbols, so it cannot go with --key."
+            )
         if len(self.time) > 2:
-            raise Mistake("--time takes one column, or two: a date and a time of day.")
+            raise UsageError("--time takes one column, or two: a date and a time of day.")
 
     @property
     def timed(self) -> bool:
@@ -211,6 +223,12 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
 def names_of(*groups: type) -> tuple[str, ...]:
     return tuple(each.name for group in groups for each in fields(group))
 
+
+_NEEDS = {"tls_key": "tls_cert", "session_timeout": "group", "metrics_host": "metrics_port"}
+_NEEDS |= dict.fromkeys(("output_topic", "group", *names_of(Brokers)[1:]), "brokers")
+"""Options that would do nothing without another."""
+_NEEDS_WITH_TARGET = dict.fromkeys(("bar", "max_age", "price"), "join")
+"""With no target, the other may yet come from a checkpoint."""
 
 OPTIONS = {each.name: each for each in fields(Settings) if each.metadata}
 MODEL_OPTIONS = names_of(Task, Learning)
@@ -223,28 +241,31 @@ def spell(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def parse(name: str, texts: Sequence[str]) -> Any:
-    """An option's value from its text, or its list of texts. A `ValueError` says what is wrong."""
-    read = OPTIONS[name].metadata["parse"]
+def parse(name: str, given: str | Sequence[str]) -> Any:
+    """An option's value from its text, or its list of items. A `ValueError` says what is wrong."""
+    read, is_text = OPTIONS[name].metadata["parse"], isinstance(given, str)
+    items = [given] if isinstance(given, str) else given
     if OPTIONS[name].metadata["repeats"]:
-        return tuple(sorted(set(map(read, texts))))
-    if len(texts) != 1 and not isinstance(getattr(Settings, name), tuple):
+        return tuple(sorted(set(map(read, items))))
+    if read is names and not is_text:  # An item is one name, even if it has a comma.
+        return tuple(item.strip() for item in items)
+    if len(items) != 1 and not isinstance(getattr(Settings, name), tuple):
         raise ValueError("expected one value, not a list")
-    return read(",".join(texts)) if texts else ()
+    return read(",".join(items)) if items else ()
 
 
 def from_python(given: Mapping[str, Any], allowed: Collection[str] = OPTIONS) -> Settings:
     chosen = {}
     for name, value in given.items():
         if name not in allowed:
-            raise Mistake(f"There is no option {name} here. {suggest(name, allowed, 60)}")
+            raise UsageError(f"There is no option {name} here. {suggest(name, allowed, 60)}")
         if value is not None:
-            values = value if isinstance(value, list | tuple) else [value]
             try:
-                chosen[name] = parse(name, [str(each) for each in values])
+                is_list = isinstance(value, list | tuple)
+                chosen[name] = parse(name, list(map(str, value)) if is_list else str(value))
             except ValueError as cause:
-                raise Mistake(f"{name}={value!r}: {cause}") from None
-    return Settings(**chosen)
+                raise UsageError(f"{name}={value!r}: {cause}") from None
+    return Settings(**chosen, given=frozenset(chosen))
 
 
 def describe(name: str, value: Any) -> str:

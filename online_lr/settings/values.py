@@ -75,9 +75,9 @@ def penalty(text: str) -> float:
     return positive(text) if text.strip("0. ") else 0.0
 
 
-def share(text: str) -> float:
+def fraction(text: str) -> float:
     if (value := positive(text)) >= 1:
-        raise ValueError("expected a share between 0 and 1, such as 0.9")
+        raise ValueError("expected a fraction between 0 and 1, such as 0.9")
     return value
 
 

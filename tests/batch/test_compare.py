@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from online_lr.batch import verdict
+from online_lr.batch.compare import verdict
 from tests.support import frame, least_squares, pair, rmse, theta, ticks
 
 
@@ -44,14 +44,14 @@ def test_a_real_edge_is_found_in_either_direction(cli):
 @pytest.mark.parametrize(
     "task",
     [
-        "--features price --horizon 5",
-        "--features lag(price,1)",
+        "--target price --features price --horizon 5",
+        "--target price --features lag(price,1)",
         "--target ret(price) --features lag(ret(price))",
     ],
 )
 def test_on_a_random_walk_it_claims_no_win(cli, seed, task):
     ticks(3000, ["AAA"], seed).write_csv("feed.csv")
-    result = cli(f"compare feed.csv --target price {task}")
+    result = cli(f"compare feed.csv {task}")
     assert result["verdicts"][0]["winner"] != "online"
     assert result["contenders"]["online"]["rmse"] > 0.99 * result["contenders"]["no change"]["rmse"]
 
@@ -77,7 +77,7 @@ def test_of_two_equally_good_forecasts_one_is_named_in_about_one_run_in_twenty(c
     for _ in range(1500):
         a, b = (np.convolve(random.normal(size=count + 4), np.ones(5), "valid") for _ in "ab")
         named += bool(
-            verdict.judge(np.bincount(batch, a**2 - b**2), np.bincount(batch), "b")["winner"]
+            verdict.judge(np.bincount(batch, a**2 - b**2), np.bincount(batch), "b").winner
         )
     assert 0.03 < named / 1500 < 0.07
 

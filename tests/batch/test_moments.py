@@ -3,13 +3,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from online_lr.batch.moments import Moments
-from online_lr.learners.bank import Recipe
-from online_lr.learners.state import STEP
+from online_lr.batch.refit.moments import Moments
+from online_lr.schema.steps import STEP
+from online_lr.settings.options import from_python
 
 
 def solved(table, keys, cuts=(), half_life=0):
-    moments = Moments(Recipe("rls", half_life_records=half_life), table.shape[1] - 1)
+    moments = Moments(from_python({"half_life": half_life or None}), table.shape[1] - 1)
     moments.reserve(keys.max() + 1)
     steps = np.zeros(len(table), STEP)
     steps["key"], steps["y"] = keys, table[:, -1]
@@ -25,8 +25,6 @@ def test_centred_sums_survive_an_offset_that_takes_18_digits(count):
     exact -= exact.sum(axis=0) / count
     found = solved(table, np.zeros(count, int))
     assert found.centred[0] == pytest.approx((exact.T @ exact).astype(float), rel=1e-9)
-    assert found.ranges["low"][0].tolist() == table.min(axis=0).tolist()
-    assert found.ranges["last"][0].tolist() == table[-1].tolist()
 
 
 @pytest.mark.parametrize("half_life", [0, 7])

@@ -1,3 +1,5 @@
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,12 @@ import statsmodels.api as sm
 from sklearn.linear_model import Ridge
 
 import online_lr
+from online_lr.batch.refit.fitter import Fitter
+from online_lr.batch.refit.spool import Spool
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.pipeline.model import Model
+from online_lr.schema.records import Columns, Records
+from online_lr.settings import Settings
 from tests.support import DATA, frame, index, least_squares, needs_data, pair, rmse, theta, ticks
 
 every_method = pytest.mark.parametrize("method", ["exact", "batch-gd", "sgd"])
@@ -188,3 +196,37 @@ def test_a_constant_target_has_no_r_squared_and_a_settled_column_no_partner(cli,
     assert model["r_squared"] is None and model["intercept"] == pytest.approx(constant)
     (model,) = cli(f"refit feed.csv --target y --features a,late {weights}")["models"]
     assert model["collinear"] == ({"late": []} if weights else {})
+
+
+def test_a_name_in_a_list_may_have_a_comma(cli):
+    frame(50, 1).rename({"a": "Price, USD"}).write_csv("feed.csv")
+    (model,) = online_lr.refit("feed.csv", target="y", features=["Price, USD"])["models"]
+    assert model["coefficients"] == {"Price, USD": pytest.approx(1, abs=0.5)}
+
+
+@pytest.mark.parametrize("command", ["refit", "compare", "predict s"])
+@pytest.mark.parametrize("task", ["--features bid,ret(bid)", "--key symbol --horizon 3"])
+def test_the_size_of_blocks_changes_no_bit_of_a_result(cli, small_blocks, command, task):
+    ticks(3000).write_csv("feed.csv")
+    cli(f"replay feed.csv --target price {task} --state s")
+    command = f"{command} feed.csv" + ("" if command == "predict s" else f" --target price {task}")
+    results = [cli(command)]
+    small_blocks(777)
+    results.append(cli(command))
+    for result in results:
+        for contender in result.get("contenders", {}).values():
+            del contender["seconds"]
+    assert results[0] == results[1]
+
+
+def test_looking_at_a_fit_before_its_end_changes_nothing():
+    def fit(look):
+        start = Checkpoint(Settings(guard=False), Columns("y", ["a", "b"], ["a", "b", "y"]))
+        with closing(Spool()) as spool:
+            model = Model(start, partial(Fitter, spool))
+            for part in frame(100, 2).iter_slices(25):
+                model.update(Records(part.to_numpy(), np.zeros(25, np.uint8)))
+                assert not look or model.result().models[0].learned == model.counts.records
+            return model.result()
+
+    assert fit(look=True) == fit(look=False)

@@ -1,13 +1,12 @@
 import hashlib
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from online_lr.checkpoint import format
-from online_lr.checkpoint.folder import Folder, worth_keeping, write_file
+from online_lr.checkpoint.folder import Folder, worth_keeping
 from tests.support import frame, theta
 
 
@@ -33,8 +32,8 @@ def test_no_flipped_bit_or_cut_is_ever_loaded(saved):
 def test_it_can_be_read_without_this_package(saved):
     result, data = saved
     first, header, rest = data.split(b"\n", 2)
-    digest = hashlib.sha256(b"1\n" + header + b"\n" + rest).hexdigest()
-    assert first.decode() == f"online-lr checkpoint 1 sha256:{digest}"
+    digest = hashlib.sha256(b"2\n" + header + b"\n" + rest).hexdigest()
+    assert first.decode() == f"online-lr checkpoint 2 sha256:{digest}"
     arrays, offset = {}, 0
     for entry in json.loads(header)["arrays"]:
         arrays[entry["name"]] = np.frombuffer(
@@ -45,18 +44,32 @@ def test_it_can_be_read_without_this_package(saved):
     assert json.loads(header)["state"]["columns"]["features"] == ["a"]
 
 
-def test_a_later_format_is_refused_and_not_passed_over(cli, saved, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(format, "VERSION", 2)
-        write_file(Folder("s").file(2), format.decode(saved[1]))
+def add_to_folder(document):
+    Folder("s").file(2).write_bytes(b"".join(format.encode(document)))
+
+
+def test_a_later_format_is_refused_and_not_passed_over(cli, saved):
+    add_to_folder(format.decode(saved[1])._replace(version=format.VERSION + 1))
     assert "later release" in cli.fails("replay feed.csv --state s")
 
 
-@pytest.mark.parametrize("name", ["matrices", "columns.mean", "models.learned"])
+def test_a_learner_saves_only_its_own_state_and_a_window_saves_under_its_expression(cli):
+    frame(50, 1).write_csv("feed.csv")
+    cli("replay feed.csv --target y --features 'diff(a, 2)' --horizon 1 --learner lms --state s")
+    names = set(format.decode(Folder("s").file(1).read_bytes()).arrays)
+    assert {name for name in names if name.startswith(("learner", "derived", "pending.memo"))} == {
+        "learner.theta",
+        "derived.lag(`a`,2).seen",
+        "derived.lag(`a`,2).values",
+    }
+
+
+@pytest.mark.parametrize("name", ["learner.factor", "range.last", "model.learned"])
 def test_arrays_of_the_wrong_shape_never_reach_the_kernel(cli, saved, name):
-    checkpoint = format.decode(saved[1])
-    arrays = {**checkpoint.arrays, name: checkpoint.arrays[name][..., :-1]}
-    write_file(Path("s/checkpoint-00000002.olr"), format.Checkpoint(checkpoint.state, arrays))
+    document = format.decode(saved[1])
+    add_to_folder(
+        document._replace(arrays=document.arrays | {name: document.arrays[name][..., :-1]})
+    )
     assert "do not fit together" in cli.fails("replay feed.csv --state s")
 
 

@@ -222,9 +222,9 @@ def test_a_fresh_refit_keeps_the_model_that_it_replaces(cli):
     assert cli("inspect s --at 2")["records"] == 200
 
 
-@pytest.mark.parametrize("mistake", ["--target typo", "--target y --learning-rate 0.1"])
-def test_a_mistaken_tail_leaves_an_old_output_alone(cli, mistake):
+@pytest.mark.parametrize("error", ["--target typo", "--target y --learning-rate 0.1"])
+def test_a_mistaken_tail_leaves_an_old_output_alone(cli, error):
     frame(3000).write_csv("feed.csv")
     Path("old.csv").write_text("precious")
-    cli.fails(f"tail feed.csv {mistake} --state s --output old.csv")
+    cli.fails(f"tail feed.csv {error} --state s --output old.csv")
     assert Path("old.csv").read_text() == "precious"

@@ -3,10 +3,8 @@ import io
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,16 +12,7 @@ import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
-from tests.support import ROOT, frame, theta, until
-
-
-def python(code, **environment):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.support import ROOT, frame, python, theta, until
 
 
 def test_the_demo_beats_no_change_and_credits_its_data(cli):
@@ -137,6 +126,17 @@ def test_a_terminal_gets_a_live_view(spawn, command, expected):
         ("replay feed.csv --target y --state feed.csv", "as a state folder"),
         ("replay feed.csv --target y --encoding hex", "expected an encoding"),
         ("kafka ticks --target y", "--brokers"),
+        ("replay feed.csv --target y --target a", "it takes one value"),
+        ("replay feed.csv --target y --horizon 1 --horizon 5", "it takes one value"),
+        ("replay feed.csv --target y --output a.csv --output b.csv", "it takes one value"),
+        ("replay feed.csv --target y --price a", "needs --join"),
+        ("replay feed.csv --target y --checkpoint-every 5", "needs --state"),
+        ("refit feed.csv --target y --max-iterations 5", "batch-gd"),
+        ("refit feed.csv --target y --tls", "needs --brokers"),
+        ("refit t1 t2 --target y --brokers 127.0.0.1:1", "reads one topic"),
+        ("compare t1 t2 --target y --brokers 127.0.0.1:1", "reads one topic"),
+        ("tail feed.csv --target y --brokers 127.0.0.1:1", "needs --output-topic"),
+        ("kafka t --target y --brokers 127.0.0.1:1 --session-timeout 9s", "needs --group"),
         ("run", "Cannot read config.yaml"),
     ],
 )
@@ -158,27 +158,6 @@ def test_help_and_inspect_load_no_compiler(cli):
         print("loaded:", {"numba", "polars", "river", "kafka"} & set(sys.modules))
     """
     assert python(code).endswith("loaded: set()\n")
-
-
-def test_compiled_code_is_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
-    code = """if True:
-        import numpy as np
-        from online_lr.features.windows import _lag
-        from online_lr.features.windows import Lag
-        window = Lag(1)
-        window.reserve(1)
-        print(window(np.arange(3.0), np.zeros(3, np.int32))[2], len(_lag.stats.cache_hits))
-    """
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert [python(code, **cache) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
-    for file in tmp_path.rglob("*.nb?"):
-        file.write_bytes(b"")
-    assert [python(code, **cache) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
-    shutil.rmtree(tmp_path / "cache")
-    (tmp_path / "cache").touch()
-    assert (
-        python(code, **cache, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator") == "1.0 0\n"
-    )
 
 
 CONFIG = "replay: feed.csv\ntarget: y\nfeatures: [a, lag(NO,1)]\nlearner: rls\nhalf_life: 1e2\n"
@@ -236,3 +215,39 @@ def test_a_mistake_in_a_config_names_its_line(cli, config, text, message):
     config.write_text(text)
     error = cli.fails(f"run {config}")
     assert message in error and "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("ridge: 1", "line 6: ridge: it is an option of refit"),
+        ("method: sgd", "line 6: method: it is an option of refit"),
+        ("partitions: [0, 1]", "--partitions is for kafka, not replay"),
+        ("start: latest", "--start is for tail and kafka, not replay"),
+        ("group: g\nbrokers: 127.0.0.1:1", "--group is for kafka"),
+    ],
+)
+def test_a_key_that_the_source_would_ignore_is_refused(cli, config, line, message):
+    config.write_text(CONFIG + line)
+    assert message in cli.fails(f"run {config}")
+
+
+def test_an_item_of_a_list_is_one_name(cli, config):
+    frame(50).rename({"a": "Price, USD"}).write_csv("job/feed.csv")
+    config.write_text('replay: feed.csv\ntarget: y\nfeatures: ["Price, USD", lag(b,2)]')
+    assert list(cli(f"run {config}")["models"][0]["coefficients"]) == ["Price, USD", "lag(b,2)"]
+
+
+@pytest.mark.parametrize("command", ["refit - --state s --fresh", "compare -", "predict s -"])
+def test_a_command_that_needs_all_its_input_gives_no_result_when_stopped(cli, spawn, command):
+    frame(3000).write_csv("feed.csv")
+    before = cli("replay feed.csv --target y --state s")
+    target = "" if command.startswith("predict") else "--target y"
+    process = spawn(f"{command} {target} --json", stdin=subprocess.PIPE)
+    process.stdin.write(Path("feed.csv").read_text())
+    process.stdin.flush()
+    assert "Reading" in process.stderr.readline()
+    process.terminate()
+    assert process.wait(30) == 1 and process.stdout.read() == ""
+    assert "there is no result" in process.stderr.read()
+    assert cli("inspect s")["models"] == before["models"]

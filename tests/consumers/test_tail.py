@@ -27,7 +27,7 @@ class Follower:
     def poll(self):
         while block := self.source.poll(0):
             if not block.sample:
-                self.lines += block.data.decode().splitlines()
+                self.lines += block.content.decode().splitlines()
                 self.position = json.loads(json.dumps(block.position(block.count)))
         return self.lines
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
-from online_lr.errors import Mistake
 from online_lr.features.expressions import Call, parse
+from online_lr.utils.errors import UsageError
 from tests.support import least_squares, theta, ticks
 
 RECIPES = [
@@ -130,7 +130,7 @@ def test_a_column_whose_name_looks_like_an_expression_is_that_column():
     ids=lambda text: text[:20],
 )
 def test_a_bad_expression_is_refused(text):
-    with pytest.raises(Mistake):
+    with pytest.raises(UsageError):
         parse(text, ["x"])
 
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
-from online_lr.errors import Diverged
+from online_lr.utils.errors import Diverged
 from tests.support import (
     DATA,
     LEARNERS,

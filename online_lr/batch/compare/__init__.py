@@ -1,0 +1,1 @@
+"""`compare`: the online model beside its offline rivals. `command` is the way in."""

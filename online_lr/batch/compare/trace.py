@@ -1,0 +1,88 @@
+"""One model's course through a feed, in few enough points to draw however long the feed is."""
+
+from typing import Any
+
+import numpy as np
+
+from online_lr.learners.bank import Bank
+from online_lr.schema.results import NO_CHANGE, ONLINE
+from online_lr.utils.arrays import Array, Floats
+
+SAMPLES = 500
+LATEST = 120
+BUCKETS = 6000
+"""Fine enough for ADWIN to place a drift. The chart of errors merges them."""
+CHART_BUCKETS = 150
+
+
+class Trace:
+    def __init__(self, key: int) -> None:
+        self.key = key
+        self.looks: list[int] = []
+        self.online: list[Floats] = []
+        self.walk_forward: list[Floats] = []
+        """θ at each look, the intercept first."""
+        self._seen = self._length = 0
+        self._samples: list[Floats] = []
+        self.latest = np.zeros((3, 0))
+        """Struct numbers, targets and online predictions."""
+        self._counts, self._absolute = np.zeros(0), np.zeros(0)
+        self._squares: dict[str, Any] = {}
+
+    def look(self, online: Bank, walk_forward: Bank) -> None:
+        for bank, thetas in ((online, self.online), (walk_forward, self.walk_forward)):
+            theta = bank.theta(bank.views(slice(self.key, self.key + 1)))
+            thetas.append(np.r_[theta.intercept, theta.coefficients[0]])
+        self.looks.append(int(walk_forward.models["learned"][self.key]))
+
+    def expect(self, length: int) -> None:
+        self._length = max(length, 1)
+        self._counts, self._absolute = np.zeros((2, min(BUCKETS, self._length)))
+
+    def add(self, keys: Array, columns: dict[str, Floats], contenders: list[str]) -> None:
+        """Take in the next records. One whose "no change" is NaN is not scored."""
+        rows = np.flatnonzero(keys == self.key)
+        numbers = self._seen + np.arange(len(rows))
+        self._seen += len(rows)
+        scored = ~np.isnan(columns[NO_CHANGE][rows])
+        rows, numbers = rows[scored], numbers[scored]
+        y, size = columns["y"][rows], len(self._counts)
+        points = np.array([numbers + 1, y, columns[ONLINE][rows]])
+        self._samples.append(points[:, numbers % -(-self._length // SAMPLES) == 0])
+        self.latest = np.c_[self.latest, points[:, -LATEST:]][:, -LATEST:]
+        buckets = numbers * size // self._length
+        self._counts += np.bincount(buckets, minlength=size)
+        self._absolute += np.bincount(buckets, np.abs(y - points[2]), size)
+        for name in contenders:
+            with np.errstate(over="ignore"):
+                squares = np.bincount(buckets, np.square(y - columns[name][rows]), size)
+            self._squares[name] = self._squares.get(name, 0) + squares
+
+    @property
+    def samples(self) -> Floats:
+        return np.concatenate(self._samples, axis=1)
+
+    def rolling_errors(self) -> tuple[Floats, dict[str, Floats]]:
+        """The middle of each stretch of records, and each contender's RMSE over it."""
+        size = len(self._counts)
+        starts = np.arange(0, size, max(-(-size // CHART_BUCKETS), min(10, size)))
+        counts = np.add.reduceat(self._counts, starts)
+        middles = (starts + np.r_[starts[1:], size]) / 2 * self._length / size
+        with np.errstate(invalid="ignore"):
+            means = {n: np.add.reduceat(s, starts) / counts for n, s in self._squares.items()}
+        return middles, {name: np.sqrt(mean) for name, mean in means.items()}
+
+    def drifts(self) -> list[int]:
+        """The records at which river's ADWIN finds that the online error has changed in size."""
+        from river.drift import ADWIN
+
+        filled = np.flatnonzero(self._counts)
+        errors = self._absolute[filled] / self._counts[filled]
+        detector, found = ADWIN(), []
+        # ADWIN's bound is not free of units, so the errors are given in units of their mean.
+        unit = errors.sum() / max(len(errors), 1) or 1
+        for bucket, error in zip(filled, errors / unit, strict=True):
+            detector.update(float(error))
+            if detector.drift_detected:
+                found.append(int((bucket + 1) * self._length / len(self._counts)))
+        return found

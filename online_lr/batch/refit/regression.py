@@ -1,0 +1,49 @@
+"""Gather records, and fit them by the chosen method."""
+
+import numpy as np
+
+from online_lr.batch.refit import descent
+from online_lr.batch.refit.fit import Fit
+from online_lr.batch.refit.moments import Moments
+from online_lr.batch.refit.spool import Spool
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.errors import UsageError
+
+
+class Regression:
+    def __init__(self, settings: Settings, width: int, spool: Spool) -> None:
+        self._settings, self._width = settings, width
+        self.moments, self.spool = Moments(settings, width), spool
+
+    def add(self, steps: Array, x: Floats, chosen: Array, extra: dict[str, Floats]) -> None:
+        """Add the chosen steps to the fit, and keep them with `extra` for a second pass."""
+        if not chosen.all():
+            steps, x, extra = steps[chosen], x[chosen], {n: v[chosen] for n, v in extra.items()}
+        if len(steps):
+            columns = np.ascontiguousarray(x.T)
+            halvings = self.moments.add(steps, columns)
+            self.spool.add(
+                columns, {"key": steps["key"], "y": steps["y"], "halvings": halvings} | extra
+            )
+
+    def fit(self) -> Fit:
+        """Of the records so far."""
+        how, totals = self._settings, self.moments.totals[: self.moments.keys]
+        most = totals["learned"].max(initial=0)
+        if most < (parameters := self._width + how.intercept) and not how.ridge:
+            raise UsageError(f"Too few records: {most} cannot settle {parameters} coefficients.")
+        solution = self.moments.solve(how.ridge)
+        if how.method == "exact":
+            return Fit(how, solution, solution.swept[:, -1, -2] * how.intercept, solution.slopes)
+        problem, limits = (
+            descent.Problem(solution, how.ridge),
+            (how.learning_rate, how.max_iterations),
+        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            if how.method == "batch-gd":
+                path = descent.batch_gd(problem, *limits)
+            else:
+                path = descent.sgd(problem, self.spool, totals, *limits)
+        intercept = solution.means[:, -1] - (path.slopes * solution.means[:, :-1]).sum(axis=1)
+        return Fit(how, solution, intercept, path.slopes, path)

@@ -1,0 +1,59 @@
+"""Examples kept in a temporary file, so that a second pass needs no memory and no second parse."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from online_lr.utils.arrays import Floats
+from online_lr.utils.errors import RunError
+from online_lr.utils.threads import Background
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._chunks: list[tuple[int, int, list[str]]] = []  # Offset, count and columns.
+        self._names: list[str] = []
+        self._width = self._size = 0
+        self._writer = Background("spool")
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def add(self, x: Floats, columns: dict[str, Floats]) -> None:
+        """Keep some records: `x` has a row for each feature, and must not be changed."""
+        self._names, self._width = list(columns), len(x)
+        # A column of zeros takes no room.
+        dense = {name: np.array(values, np.float64) for name, values in columns.items()}
+        columns = {name: values for name, values in dense.items() if values[0] or values.any()}
+        self._chunks.append((self._size, x.shape[1], list(columns)))
+        self._size += 8 * x.shape[1] * (len(x) + len(columns))
+        self._writer.start(self._write, [x, *columns.values()])
+
+    def _write(self, arrays: list[Floats]) -> None:
+        try:
+            self._file.writelines(array.data for array in arrays)
+            self._file.flush()
+        except OSError as error:
+            raise RunError(
+                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. The second pass needs "
+                "8 bytes for each value there. Set TMPDIR to a folder with more room."
+            ) from error
+
+    def read(
+        self, order: Iterable[int] | None = None
+    ) -> Iterator[tuple[Floats, dict[str, Floats]]]:
+        """The records as they were added, or chunk by chunk in another order."""
+        self._writer.wait()
+        for index in range(len(self)) if order is None else order:
+            offset, count, names = self._chunks[index]
+            table = np.empty((self._width + len(names), count))
+            os.preadv(self._file.fileno(), [table.data], offset)
+            kept = dict(zip(names, table[self._width :], strict=True))
+            yield table[: self._width], dict.fromkeys(self._names, np.zeros(count)) | kept
+
+    def close(self) -> None:
+        with self._file:
+            self._writer.close()

@@ -1,0 +1,86 @@
+"""Bring what older releases saved up to the newest format. Nothing else knows older formats.
+
+Each step is a pure function from format N to N + 1.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from online_lr.checkpoint.format import VERSION, Document
+from online_lr.features.expressions import Formula
+from online_lr.schema.records import Columns
+from online_lr.utils.arrays import Array, under
+
+
+def upgrade(document: Document) -> Document:
+    for version in range(document.version, VERSION):
+        document = _CHECKPOINT_STEPS[version](document)
+    return document
+
+
+def upgrade_manifest(message: dict[str, Any]) -> dict[str, Any]:
+    """A message of a group's manifest. Those of format 1 do not state their format."""
+    for version in range(message.get("format", 1), VERSION):
+        message = _MANIFEST_STEPS[version](message)
+    return message
+
+
+def _manifest_from_1(message: dict[str, Any]) -> dict[str, Any]:
+    if "keys" in message:
+        return {"format": 2, "claim": message}
+    reading = {name: message.get(name) for name in ("columns", "dialect")}
+    return {"format": 2, "agreement": (message.get("model") or message["proposed"]) | reading}
+
+
+_PREFIXES = {"clocks.": "clock.", "quotes.": "quote.", "pending.": "next_row.", "models.": "model."}
+_PREFIXES |= {f"waiting_{name}": f"waiting.{name}" for name in ("key", "serial", "due", "x")}
+_PREFIXES |= {"waiting_seen": "horizon.seen"}
+_PREFIXES |= {f"columns.{n}": f"range.{n}" for n in ("last", "low", "high", "inner_")}
+_OF_LEARNER = {
+    "lms": {"theta": "columns.theta"},
+    "rls": {"means": "columns.mean", "squares": "columns.spread", "pivots": "columns.pivot"},
+    "sgd": {"weights": "models.trust", "variance": "models.blend_variance"}
+    | {"until_solve": "models.until_solve", "moves": "columns.moves", "means": "columns.mean"}
+    | {f"{name}s": f"members.{name}" for name in ("centre", "slope", "scale")},
+}
+
+
+def _checkpoint_from_1(document: Document) -> Document:
+    """Format 1 held every learner's arrays, and knew windows and forecasts by number."""
+    _, state, old = document
+    dialects = dict(state["dialects"])
+    state = state | {"expected_dialect": dialects.pop("-1", None), "dialects": dialects}
+    if not state["columns"]:
+        return Document(2, state, {})
+    columns, learner = msgspec.convert(state["columns"], Columns), state["settings"]["learner"]
+    arrays: dict[str, Array] = {}
+    for prefix, new in _PREFIXES.items():
+        arrays |= {new + name: array for name, array in under(prefix, old).items()}
+    for name in ("trust", "blend_variance", "until_solve"):
+        del arrays[f"model.{name}"]
+
+    arrays |= {f"learner.{new}": old[name] for new, name in _OF_LEARNER[learner].items()}
+    matrices = old["matrices"][..., : len(columns.features) + 1]
+    if learner == "rls":
+        arrays["learner.factor"] = matrices[:, 0]
+    elif matrices.shape[1]:
+        arrays["learner.products"] = matrices
+
+    windows = [call for call in Formula(columns, bool(state["settings"]["join"])).calls if call.n]
+    for name, array in old.items():
+        if found := re.fullmatch(r"window(\d+)_(?:values\.)?(\w+)", name):
+            arrays[f"derived.{windows[int(found[1])]}.{found[2]}"] = array
+
+    rows = np.searchsorted(old["ticket_numbers"], old.get("waiting_ticket", np.zeros(0, int)))
+    for name in ("prediction", "baseline", "noise", "margin", "experience"):
+        arrays[f"pending.{name}"] = old[f"tickets.{name}"][rows]
+    if learner == "sgd":
+        arrays["pending.memo"] = old["tickets.guesses"][rows]
+    return Document(2, state, arrays)
+
+
+_CHECKPOINT_STEPS = {1: _checkpoint_from_1}
+_MANIFEST_STEPS = {1: _manifest_from_1}

@@ -1,0 +1,125 @@
+"""A group's checkpoints, in a compacted topic with a partition for each one that is read."""
+
+import threading
+import time
+from contextlib import closing, suppress
+from typing import Any
+
+from kafka import TopicPartition, errors
+
+from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, commits
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.checkpoint.format import Damaged, TooNew
+from online_lr.group.merge import merge
+from online_lr.outputs.producer import Producer
+from online_lr.settings import Settings
+from online_lr.settings.connection import connection
+from online_lr.utils.errors import RunError, UsageError
+
+PIECE_BYTES = 900_000
+"""Under Kafka's default limit on a message."""
+TRANSACTION_SECONDS = 60
+
+
+def state_topic(group: str) -> str:
+    return f"{group}.online-lr.state"
+
+
+def prepare(cluster: Cluster, group: str, partitions: int) -> None:
+    topic = state_topic(group)
+    segments = {"segment_ms": "600000", "segment_bytes": str(128 << 20)}
+    cluster.ensure(topic, partitions, cleanup_policy="compact", **segments)
+    with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # It has them already.
+        cluster.admin.create_partitions({topic: partitions})
+
+
+class Changelog:
+    """One partition's checkpoints. Opening it fences whoever held the partition before.
+
+    A transaction is always open. What `producer` sends becomes visible with the next checkpoint.
+    """
+
+    def __init__(self, cluster: Cluster, group: str, partition: int, stop: threading.Event) -> None:
+        self._cluster, self._group, self._partition = cluster, group, partition
+        self.producer = Producer(
+            cluster,
+            stop,
+            transactional_id=f"{group}.online-lr.{partition}",
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            max_block_ms=5000,
+            retry_backoff_ms=30,
+        )
+        try:
+            with cluster.explaining():
+                self.producer.wait(self.producer.client.init_transactions)
+                self.producer.client.begin_transaction()
+        except BaseException:
+            self.close()
+            raise
+
+    def newest(self) -> Checkpoint | None:
+        return read(self._cluster, self._group, self._partition)
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        data, client = b"".join(checkpoint.encode()), self.producer.client
+        for number, start in enumerate(range(0, len(data), PIECE_BYTES)):
+            piece = data[start : start + PIECE_BYTES]
+            self.producer.send(state_topic(self._group), piece, b"%d" % number, self._partition)
+        self.producer.flush()
+        position = checkpoint.position or {}  # The group's own offsets serve lag dashboards.
+        offsets = commits(position["topic"], position["offsets"])
+        with self._cluster.explaining():
+            self.producer.promptly(lambda: client.send_offsets_to_transaction(offsets, self._group))
+            self.producer.promptly(client.commit_transaction)
+            client.begin_transaction()
+
+    def close(self) -> None:
+        self.producer.close()
+
+
+def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
+    """The last committed checkpoint: the last piece 0, and the pieces after it."""
+    topic = state_topic(group)
+    with cluster.explaining():
+        first = cluster.offsets(topic, [partition], EARLIEST)[partition]
+        end = cluster.offsets(topic, [partition], LATEST)[partition]
+        if first == end:
+            return None
+        with closing(cluster.reader()) as consumer:
+            consumer.assign([place := TopicPartition(topic, partition)])
+            # Compaction lags, so look back ever further rather than read from the start.
+            pieces, back = list[Any](), 4
+            while end > first and not any(piece.key == b"0" for piece in pieces):
+                start, back = max(end - back, first), 2 * back
+                pieces, end = _between(consumer, place, start, end) + pieces, start
+    if not pieces:
+        return None
+    last = max((index for index, piece in enumerate(pieces) if piece.key == b"0"), default=0)
+    try:
+        return Checkpoint.decode(b"".join(piece.value for piece in pieces[last:]))
+    except (Damaged, TooNew) as cause:
+        where = f"{topic}, partition {partition},"
+        raise UsageError(f"The checkpoint in {where} cannot be used: {cause}.") from None
+
+
+def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list[Any]:
+    consumer.seek(place, start)
+    found, deadline = [], time.monotonic() + TRANSACTION_SECONDS
+    while consumer.position(place) < end:
+        found += consumer.poll(20).get(place, [])
+        if time.monotonic() > deadline:
+            raise RunError(f"Kafka has not delivered {place.topic} within {TRANSACTION_SECONDS} s.")
+    return [message for message in found if message.offset < end]
+
+
+def read_group(settings: Settings) -> Checkpoint:
+    """All the partitions' states as one."""
+    group = str(settings.group)
+    with closing(Cluster(connection(settings))) as cluster:
+        with cluster.explaining():
+            facts = cluster.describe(state_topic(group))
+        partitions = facts.partitions if facts else []
+        found = {p: each for p in partitions if (each := read(cluster, group, p))}
+    if not found:
+        raise UsageError(f"The group {group!r} has no state at {cluster.address}.")
+    return merge(found)

@@ -1,0 +1,120 @@
+"""What a group's workers must agree on, kept in a topic. The first to write a thing settles it."""
+
+import logging
+import threading
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+from kafka import TopicPartition
+
+from consumers.kafka.cluster import LATEST, Cluster
+from online_lr.checkpoint import resume
+from online_lr.checkpoint.contents import Checkpoint, checking_contents
+from online_lr.checkpoint.format import VERSION
+from online_lr.checkpoint.migrations import upgrade_manifest
+from online_lr.outputs.producer import Producer
+from online_lr.schema.dialect import Dialect
+from online_lr.schema.records import Columns
+from online_lr.settings import Settings
+from online_lr.utils.errors import UsageError, listed
+
+log = logging.getLogger(__name__)
+
+KEYS_IN_A_MESSAGE = 500
+
+
+class Agreement(msgspec.Struct, frozen=True):
+    """With no columns it is only a proposal, so that a mistyped column never binds a group."""
+
+    topic: str
+    settings: dict[str, Any]
+    columns: Columns | None = None
+    dialect: Dialect | None = None
+
+    def adopt(self, settings: Settings, topic: str) -> Settings:
+        """The settings for a worker that was given these. Different ones are refused."""
+        if topic != self.topic:
+            raise UsageError(
+                f"The group {settings.group!r} reads the topic {self.topic!r}. Use another group."
+            )
+        agreed = Checkpoint(msgspec.convert(self.settings, Settings))
+        settings = resume.inherit(settings, agreed.settings)
+        resume.refuse_changes(settings, agreed, "Use the group's settings, or another --group.")
+        return settings
+
+
+class _Claim(msgspec.Struct):
+    partition: int
+    keys: list[str]
+
+
+class _Message(msgspec.Struct, omit_defaults=True):
+    format: int
+    agreement: Agreement | None = None
+    claim: _Claim | None = None
+
+
+class Manifest(ExitStack):
+    """The group's `Agreement`, and the partition of each key. Any thread may use it."""
+
+    def __init__(self, cluster: Cluster, group: str, stop: threading.Event) -> None:
+        super().__init__()
+        self._cluster, self._place = cluster, TopicPartition(f"{group}.online-lr.registry", 0)
+        cluster.ensure(self._place.topic, 1, retention_ms="-1", cleanup_policy="delete")
+        self._producer = self.enter_context(closing(Producer(cluster, stop)))
+        self._consumer = self.enter_context(closing(cluster.reader()))
+        self._consumer.assign([self._place])
+        self._lock = threading.Lock()
+        self._agreement: Agreement | None = None
+        self._homes: dict[str, set[int]] = {}
+        self.split_keys: dict[str, list[int]] = {}
+
+    def read(self) -> Agreement | None:
+        """The agreement, or until there is one the latest proposal."""
+        with self._lock, self._cluster.explaining():
+            end = self._cluster.offsets(self._place.topic, [0], LATEST)[0]
+            while self._consumer.position(self._place) < end:
+                for message in self._consumer.poll(20).get(self._place, []):
+                    self._take(message.value)
+        return self._agreement
+
+    def offer(self, own: Agreement) -> Agreement:
+        """What the group holds to: `own`, unless it has settled on something already."""
+        if not (self._agreement and self._agreement.columns):
+            self._write([_Message(VERSION, own)])
+        return self._agreement or own
+
+    def claim(self, partition: int, keys: list[str]) -> None:
+        new = [key for key in keys if partition not in self._homes.get(key, ())]
+        runs = [new[at : at + KEYS_IN_A_MESSAGE] for at in range(0, len(new), KEYS_IN_A_MESSAGE)]
+        if runs:
+            self._write([_Message(VERSION, claim=_Claim(partition, run)) for run in runs])
+
+    def _write(self, messages: list[_Message]) -> None:
+        with self._lock:
+            for message in messages:
+                self._producer.send(self._place.topic, msgspec.json.encode(message), None, 0)
+            self._producer.flush()
+        self.read()
+
+    def _take(self, data: bytes) -> None:
+        with checking_contents():
+            message = msgspec.convert(upgrade_manifest(msgspec.json.decode(data)), _Message)
+        if message.format > VERSION:
+            raise UsageError(f"{self._place.topic} is from a later release. Upgrade online-lr.")
+        if message.agreement and not (self._agreement and self._agreement.columns):
+            self._agreement = message.agreement
+        if claim := message.claim:
+            split = []
+            for key in claim.keys:
+                (homes := self._homes.setdefault(key, set())).add(claim.partition)
+                if len(homes) > len(self.split_keys.get(key, [0])):
+                    self.split_keys[key] = sorted(homes)
+                    split.append(key)
+            if split:
+                log.warning(
+                    "These keys are in more than one partition, and have a separate model in each: "
+                    "%s. The topic must be partitioned by the key.",
+                    listed(split),
+                )

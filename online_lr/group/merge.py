@@ -1,0 +1,92 @@
+"""Put the states of a topic's partitions together as one."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.features.expressions import has_window
+from online_lr.learners.bank import Bank
+from online_lr.learners.base import find
+from online_lr.schema.counts import Counts
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import UsageError, listed
+
+log = logging.getLogger(__name__)
+
+
+def check_splittable(settings: Settings) -> None:
+    """Refuse settings whose result would depend on how records are dealt to partitions."""
+    if settings.join:
+        cause = "--join needs every symbol in one process, and a group splits them by partition."
+    elif settings.key:
+        return
+    elif not find(settings.learner).can_merge():
+        cause = (
+            f"One {settings.learner} model depends on the order of all records, "
+            "so it cannot be split. Give --key, or --learner rls."
+        )
+    elif (
+        settings.half_life
+        or settings.horizon
+        or any(map(has_window, (*settings.features, settings.target)))
+    ):
+        cause = (
+            "A half-life, a horizon or a lag depends on the order of all records, "
+            "and partitions have none in common. Give --key."
+        )
+    else:
+        return
+    raise UsageError(f"This cannot run in a --group. {cause}")
+
+
+def merge(partitions: Mapping[int, Checkpoint]) -> Checkpoint:
+    """Keyed models go side by side. The parts of one model become the whole."""
+    parts = dict(sorted(partitions.items()))
+    begun = {
+        p: each
+        for p, each in parts.items()
+        if each.columns and (each.keys or not each.settings.key)
+    }
+    first, arrays = next(iter((begun or parts).values())), _side_by_side(list(begun.values()))
+    if begun and first.columns and not first.settings.key:
+        bank = Bank(first.settings, len(first.columns.features))
+        bank.restore(arrays, len(begun))
+        arrays = bank.merged().save()
+    offsets = dict(
+        item for each in parts.values() for item in (each.position or {})["offsets"].items()
+    )
+    return first.replace(
+        columns=first.columns if begun else None,
+        keys=_keys(begun),
+        counts=sum((each.counts for each in parts.values()), Counts()),
+        position=(first.position or {}) | {"offsets": offsets},
+        saved_at=max(each.saved_at for each in parts.values()),
+        arrays=arrays,
+        version=max(each.version for each in parts.values()),
+    )
+
+
+def _keys(partitions: Mapping[int, Checkpoint]) -> list[str]:
+    homes = Counter(key for each in partitions.values() for key in each.keys)
+    if split := [key for key, count in homes.items() if count > 1]:
+        log.warning("These keys have a model in more than one partition: %s.", listed(split))
+    return [
+        key if homes[key] == 1 else f"{key} (partition {p})"
+        for p, each in partitions.items()
+        for key in each.keys
+    ]
+
+
+def _side_by_side(checkpoints: list[Checkpoint]) -> dict[str, Array]:
+    """Every array's first axis is the key or the waiting record, so only keys' numbers move."""
+    parts: dict[str, list[Array]] = {}
+    keys = 0
+    for each in checkpoints:
+        for name, array in each.arrays.items():
+            parts.setdefault(name, []).append(array + keys if name == "waiting.key" else array)
+        keys += len(each.keys)
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}

@@ -1,0 +1,98 @@
+"""One partition's run within a worker: the ordinary session, with its checkpoints in Kafka."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+from consumers.kafka.cluster import Cluster
+from online_lr.checkpoint.contents import Checkpoint, saved_settings
+from online_lr.group.changelog import Changelog
+from online_lr.group.manifest import Agreement, Manifest
+from online_lr.inputs.sources import Input
+from online_lr.learners.bank import Bank
+from online_lr.pipeline.job import Health, Job
+from online_lr.pipeline.loop import Loop
+from online_lr.pipeline.session import Store, session
+from online_lr.schema.results import OnlineModel, Result
+from online_lr.settings import Settings
+from online_lr.utils.errors import RunError
+
+log = logging.getLogger(__name__)
+
+STALLED_SECONDS = 10
+
+
+class Overruled(Exception):
+    """A task has begun in another way than its group, and must begin again."""
+
+
+class PartitionTask(threading.Thread):
+    """It is its own loop's observer, and keeps the latest result for the worker."""
+
+    seconds, models = 1.0, 20
+
+    def __init__(
+        self,
+        source: Input,
+        settings: Settings,
+        partition: int,
+        cluster: Cluster,
+        manifest: Manifest,
+    ) -> None:
+        super().__init__(name=f"partition {partition}", daemon=True)
+        self.partition, self._cluster, self._manifest = partition, cluster, manifest
+        self._job = Job(source, observers=[self])
+        self._settings, self._is_lost = replace(settings, partitions=(partition,)), False
+        self.error: BaseException | None = None
+        self.loop: Loop[Bank] | None = None
+        """Once it has ended well."""
+        self.latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
+
+    def run(self) -> None:
+        job, group = self._job, str(self._settings.group)
+        try:
+            with closing(Changelog(self._cluster, group, self.partition, job.stop)) as changelog:
+                saved = self._like_the_others(changelog.newest() or Checkpoint(self._settings))
+                store = Store(partial(self._write, changelog), producer=changelog.producer)
+                with session(job, saved, Checkpoint.bank, store) as loop:
+                    records = f"{saved.counts.records:,}"
+                    log.info("Learning partition %d, after %s records.", self.partition, records)
+                    loop.run()
+                    self.loop = loop
+        except BaseException as error:
+            self.error = error
+
+    def stop(self, is_lost: bool) -> None:
+        """If it `is_lost`, the partition may be someone else's, and nothing more is committed."""
+        self._is_lost |= is_lost
+        self._job.stop.set()
+
+    def _like_the_others(self, saved: Checkpoint) -> Checkpoint:
+        """A new partition is read as the group's are, whatever its own first messages are like."""
+        if not saved.dialects and (agreed := self._manifest.read()):
+            saved = saved.replace(columns=agreed.columns, expected_dialect=agreed.dialect)
+        return saved.replace(settings=self._settings)
+
+    def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
+        if self._is_lost:
+            raise RunError("the group has given it to another worker")
+        if dialect := checkpoint.dialects.get(0):  # Settings that have read records bind the group.
+            topic, settings = self._job.source.names[0], self._settings
+            own = Agreement(topic, saved_settings(settings), checkpoint.columns, dialect)
+            (agreed := self._manifest.offer(own)).adopt(settings, topic)
+            if agreed.columns != own.columns:
+                raise Overruled("another partition has settled the group's columns")
+        self._manifest.claim(self.partition, checkpoint.keys)
+        changelog.write(checkpoint)
+
+    def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
+        deadline = time.monotonic() + STALLED_SECONDS
+
+        def health_now() -> Health:
+            return health() if time.monotonic() < deadline else health()._replace(is_up=False)
+
+        self.latest = result, health_now

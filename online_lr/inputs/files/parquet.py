@@ -1,0 +1,96 @@
+"""Parquet files, whose blocks are frames that need no parsing."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain, pairwise
+
+import polars as pl
+
+from consumers.cursor import Cursor, FileBlock, Mark
+from consumers.replay import changed
+from consumers.source import BLOCK_BYTES
+from online_lr.inputs.formats.sniffer import HEAD_LINES, Sniffer
+from online_lr.schema.dialect import MAX_COLUMNS
+from online_lr.settings import Settings
+from online_lr.utils.errors import UsageError
+
+ROWS_IN_A_READ = 1 << 17
+"""A read decodes whole pages of each column, however few of their rows it wants."""
+MOST_BYTES_IN_A_READ = 256 << 20
+
+
+class FrameBlock(FileBlock):
+    """Rows of a frame. The cursor counts rows, and knows the file by its footer."""
+
+    def __init__(self, start: Cursor, frame: pl.DataFrame) -> None:
+        super().__init__(start, b"")
+        self._frame, self.count = frame, frame.height
+
+    @property
+    def content(self) -> pl.DataFrame:
+        return self._frame
+
+    def mark(self, count: int) -> Mark:
+        return self.start.past(b"", count).mark()
+
+    def line(self, index: int) -> bytes:
+        return str(self._frame.row(index, named=True)).encode()
+
+    def place(self, index: int) -> str:
+        return f"{self.name}, row {self.start.numbering(self.start.line + index + 1)}"
+
+
+def blocks(
+    path: str,
+    start: Cursor,
+    saved: Mark | None,
+    settings: Settings,
+    wanted: Callable[[int], list[str] | None],
+) -> Iterator[tuple[FrameBlock, int]]:
+    stored = os.path.getsize(path)
+    with open(path, "rb") as file:
+        file.seek(max(stored - 65536, 0))
+        start = start.past(file.read(), 0)
+    if saved and saved.crc != start.crc:
+        raise changed(start, saved)
+    scan = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
+    if (width := len(scan.collect_schema())) > MAX_COLUMNS:
+        raise UsageError(f"There are {width:,} columns. The limit is {MAX_COLUMNS:,}.")
+    scan, done = _flat(scan), saved.line if saved else 0
+    total, head = scan.select(pl.len()).collect().item(), scan.head(HEAD_LINES).collect()
+    backwards = Sniffer(head, settings).direction() < 0
+    start = replace(start, numbering=lambda row: total + 1 - row) if backwards else start
+
+    def read(columns: pl.LazyFrame, first: int, end: int) -> pl.DataFrame:
+        count = min(end, total) - first
+        frame = columns.slice(total - first - count if backwards else first, count).collect()
+        return frame.reverse() if backwards else frame
+
+    def block(frame: pl.DataFrame) -> tuple[FrameBlock, int]:
+        nonlocal done
+        made, done = FrameBlock(replace(start, line=done), frame), done + frame.height
+        return made, stored * done // total
+
+    if done == total:
+        return
+    yield block(read(scan, done, done + HEAD_LINES) if done or backwards else head)
+    if (names := wanted(start.stream)) and not settings.rejects:  # Rejects are kept whole.
+        used = pl.nth([head.get_column_index(name) for name in names])
+        scan, head = scan.select(used), head.select(used)
+    row_bytes = int(head.estimated_size()) // len(head) + 1
+    rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
+    size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
+    ends = range(done - done % size + size, total + size, size)  # Where pages are likely to end.
+    with ThreadPoolExecutor(1, "parquet") as pool:
+        reads = (pool.submit(read, scan, *span) for span in pairwise([done, *ends]))
+        for current, _ in pairwise(chain(reads, [None])):  # The next is under way.
+            yield from map(block, current.result().iter_slices(rows) if current else ())
+
+
+def _flat(scan: pl.LazyFrame) -> pl.LazyFrame:
+    """Fields of structs become columns with dotted names, as in JSON."""
+    while nested := [name for name, kind in scan.collect_schema().items() if kind == pl.Struct]:
+        scan = scan.unnest(nested, separator=".")
+    return scan

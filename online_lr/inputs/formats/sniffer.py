@@ -1,0 +1,239 @@
+"""Work out from a file's head how it is written and what its columns hold."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from online_lr.inputs.formats import FORMATS, numbers, times
+from online_lr.inputs.formats.time_columns import evident, with_clock
+from online_lr.schema.counts import Reason
+from online_lr.schema.dialect import EPOCH, Dialect, Names, Spelling, Undecided
+from online_lr.schema.records import Columns
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import UsageError, shorten
+
+Content: TypeAlias = bytes | pl.DataFrame
+
+HEAD_LINES = 2000
+HEAD_BYTES = 1 << 20
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
+
+
+def _head_of(data: bytes) -> list[str]:
+    """The lines from which a dialect is decided."""
+    end = data.find(b"\n", HEAD_BYTES)
+    lines = data[: end + 1 if end >= 0 else len(data)].split(b"\n", HEAD_LINES)[:-1]
+    start = data[:8192].decode(errors="replace")
+    if 4 * (start.count("\0") + start.count("\ufffd")) > len(start):
+        raise Undecided(
+            "This is not UTF-8 text. If it is text, give its --encoding, such as utf-16."
+        )
+    return [line.decode(errors="replace").lstrip("\ufeff").rstrip("\r") for line in lines]
+
+
+class Sniffer:
+    dialect: Dialect
+    """So far. `conclude` completes it."""
+    sample: dict[str, pl.Series]
+    """The head's cells, as text."""
+    lines: Array
+    """The line of each sampled record, from 0."""
+
+    def __init__(
+        self,
+        content: Content,
+        settings: Settings,
+        before: Dialect | None = None,
+        fields: tuple[str, ...] = (),
+    ) -> None:
+        """The dialect of the file `before` settles what this one leaves open. `fields` are what
+        the source knows of a message besides its text."""
+        head = _head_of(content) if isinstance(content, bytes) else content.head(HEAD_LINES)
+        found = (form.sniff(head, settings, before) for form in FORMATS.values())
+        self.dialect, self.sample, self.lines = next(filter(None, found))
+        self.settings, self.before, self.fields = settings, before, fields
+        self.is_self_describing: bool = FORMATS[self.dialect.format].SELF_DESCRIBING
+
+    @cached_property
+    def names(self) -> Names:
+        return Names([*self.dialect.names, *self.fields])
+
+    @cached_property
+    def _first(self) -> dict[str, list[str]]:
+        """Each column's first few cells that are filled."""
+        return {name: cells.drop_nulls().head(20).to_list() for name, cells in self.sample.items()}
+
+    @cached_property
+    def decimal(self) -> str | None:
+        if self.settings.decimal:
+            return "." if self.settings.decimal == "point" else ","
+        # Only what is written as text can be in another style.
+        written = self.dialect.names if self.dialect.format == "table" else self.dialect.quoted
+        cells = [self.sample[name] for name in written if name not in self._times]
+        mark = numbers.decimal_mark(pl.concat(cells)) if cells else None
+        mark = mark or (self.before.decimal if self.before else None)
+        if not mark and self.dialect.separator == ";":  # Here a later 1.000 may well be a thousand.
+            points = any(each.str.contains(r"^[^.]*\d\.\d+$").any() for each in cells)
+            return None if points else numbers.EITHER
+        return mark
+
+    @cached_property
+    def _times(self) -> list[str]:
+        return evident(self._first)
+
+    def time_columns(self) -> list[str]:
+        """Those that the user named, or else the evident ones."""
+        named = [self.names.find(name) for name in self.settings.time]
+        if len(named) == 2 or (named and named[0] in self.fields):
+            return named
+        first = next(iter(named or self._times), None)
+        return with_clock(first, self._times, self._first) if first else []
+
+    def numeric_columns(self, final: bool, beside: Sequence[str] = ()) -> list[str]:
+        """The named columns that hold numbers, times aside, in the records that `--where` keeps.
+        In JSON, only messages that have the fields `beside` count."""
+        if (where := self.settings.where) and not self._kept.any():
+            raise Undecided(f"No record so far has {' and '.join(where)}. Check --where.")
+        rows = self._kept.copy()
+        for name in beside if self.is_self_describing else ():
+            rows &= self.sample[name].is_not_null().to_numpy()
+        reasons = self._reasons[:, rows if rows.any() else self._kept]
+        missing = reasons == Reason.MISSING_VALUE
+        junk = (reasons == Reason.NOT_A_NUMBER).sum(axis=1)
+        read = (~missing).sum(axis=1) - junk
+        # In JSON, a field that few messages have belongs to another kind of message.
+        fewest = reasons.shape[1] // 10 if self.is_self_describing else 0
+        # A live feed's first record may lack a value that the others will have.
+        if not final and reasons.shape[1] < 20 and (self.empty or not reasons.size):
+            raise Undecided("It is not yet clear which columns hold numbers.")
+        return list(compress(self._candidates, (read >= junk) & (read > fewest)))
+
+    @property
+    def empty(self) -> list[str]:
+        """The columns that have nothing in them so far."""
+        return list(compress(self._candidates, (self._reasons == Reason.MISSING_VALUE).all(axis=1)))
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        return [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
+
+    @cached_property
+    def _reasons(self) -> Array:
+        """What is wrong with each cell as a number, a row for each candidate column."""
+        if not self._candidates:
+            return np.zeros((0, len(self.lines)), np.uint8)
+        cells = pl.concat([self.sample[name] for name in self._candidates])
+        return numbers.parse(cells, self.decimal)[1].reshape(len(self._candidates), -1)
+
+    @cached_property
+    def _kept(self) -> Array:
+        kept = np.ones(len(self.lines), bool)
+        for name, wanted in conditions(self.settings).items():
+            if (found := self.names.find(name)) in self.sample:
+                kept &= satisfies(self.sample[found], wanted)
+        if self.is_self_describing:
+            present = [cells.is_not_null().to_numpy() for cells in self.sample.values()]
+            kept &= np.any(present, axis=0)
+        return kept
+
+    def direction(self) -> int:
+        """1 if the sample is oldest first, -1 if it is newest first, and 0 if it does not say."""
+        if self.settings.order:
+            return -1 if self.settings.order == "newest-first" else 1
+        if not (names := self.time_columns()):
+            return 0
+        stamps = self._stamps(names)
+        ways = {times.direction(times.parse(stamps, each)) for each in self._spellings(names)}
+        if {1, -1} <= ways:
+            raise self._ask_for_dates(names)
+        return sum(ways)
+
+    def first_time(self, asked: list[str]) -> int | None:
+        """The time of the sample's first records, or None if it is unreadable."""
+        names = list(map(self.names.find, asked))
+        for spelling in self._spellings(names)[:1]:
+            read = times.parse(self._stamps(names).head(20), spelling)
+            return int(known[0]) if len(known := read[read != times.NO_TIME]) else None
+        return None
+
+    def _stamps(self, names: list[str]) -> pl.Series:
+        return times.join([self.sample[name] for name in names])
+
+    def _spellings(self, names: list[str]) -> list[Spelling]:
+        if names[0] in self.fields:
+            return [Spelling(EPOCH, True)]
+        found = times.spellings(self._stamps(names), names[0], self.settings.dates)
+        known = self.before.time if self.before else None
+        return [known] if known and known in found else found
+
+    def _ask_for_dates(self, names: list[str]) -> UsageError:
+        return UsageError(
+            f"The date {self._stamps(names).drop_nulls()[0]!r} could have the day or the month "
+            "first. Give --dates day-first or --dates month-first."
+        )
+
+    def conclude(self, columns: Columns) -> Dialect:
+        """The whole dialect, for a run that reads these columns."""
+        inputs = [self.names.find(name) for name in columns.present]
+        if misused := set(inputs) & set(self.fields):
+            raise UsageError(f"{misused.pop()} can be the key or the time, but is no number.")
+        clock = [self.names.find(name) for name in columns.time]
+        others = [self.names.find(n) for n in (columns.key, *conditions(self.settings)) if n]
+        self.refuse_ambiguous(inputs)
+        spelling = None
+        if columns.timed:
+            if not (found := self._spellings(clock)):
+                example = shorten(str(self._stamps(clock).drop_nulls().first()), 40)
+                raise Undecided(f"Column {clock[0]!r} holds no readable times: {example!r}.")
+            if len(found) > 1:
+                raise self._ask_for_dates(clock)
+            spelling = found[0]
+        flags = [name for name in inputs if numbers.is_flag(self._first[name])]
+        dialect = replace(self.dialect, decimal=self.decimal, time=spelling, flags=flags)
+        if not self.is_self_describing:
+            return dialect
+        used = {*inputs, *clock, *others}
+        paths = {name: path for name, path in dialect.paths.items() if name in used}
+        quoted = [name for name in dialect.quoted if name in paths]
+        return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
+
+    def refuse_ambiguous(self, inputs: list[str]) -> None:
+        if not inputs or self.decimal not in (None, numbers.EITHER):
+            return
+        cells, shape = pl.concat([self.sample[name] for name in inputs]), (len(inputs), -1)
+
+        def matches(pattern: str) -> Array:
+            return cells.str.contains(pattern).fill_null(False).to_numpy().reshape(shape)
+
+        doubtful = numbers.parse(cells, None)[1].reshape(shape) == Reason.AMBIGUOUS_NUMBER
+        # Among semicolons and whole numbers, 1.234 is as likely to be a whole number too.
+        if self.dialect.separator == ";":
+            has_whole = matches(r"^-?\d+$").any(axis=1, keepdims=True)
+            doubtful |= has_whole & matches(r"^-?[1-9]\d{0,2}\.\d{3}$")
+        if doubtful.any():
+            column, row = divmod(first := int(doubtful.argmax()), doubtful.shape[1])
+            raise Undecided(
+                f"On line {self.lines[row] + 1}, {cells[first]!r} in column {inputs[column]!r} is "
+                "ambiguous: its mark could be a decimal one or could group thousands. "
+                "Give --decimal point or --decimal comma."
+            )
+
+
+def conditions(settings: Settings) -> dict[str, list[str]]:
+    """The values that `--where` allows for each field."""
+    allowed: dict[str, list[str]] = {}
+    for each in settings.where:
+        name, _, value = each.partition("=")
+        allowed.setdefault(name, []).append(value)
+    return allowed
+
+
+def satisfies(cells: pl.Series, allowed: list[str]) -> Array:
+    return cells.str.strip_chars().is_in(allowed).fill_null(False).to_numpy()

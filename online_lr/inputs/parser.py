@@ -1,0 +1,78 @@
+"""Turn a block into records, once its file's dialect is known. Blocks can go in parallel."""
+
+import numpy as np
+import polars as pl
+
+from consumers.source import Block
+from online_lr.inputs.batch import Batch
+from online_lr.inputs.formats import times
+from online_lr.inputs.formats.cells import CellReader
+from online_lr.inputs.formats.sniffer import Content, satisfies
+from online_lr.schema.counts import Reason
+from online_lr.schema.dialect import Dialect, Names
+from online_lr.schema.records import Columns, Records
+from online_lr.utils.arrays import Array
+
+MAX_TEXT_BYTES = 1000
+"""Of a key or a time."""
+
+
+class Parser:
+    def __init__(
+        self,
+        dialect: Dialect,
+        columns: Columns,
+        where: dict[str, list[str]],
+        fields: tuple[str, ...],
+    ) -> None:
+        """`fields` are what blocks know besides their text, such as a message's key."""
+        find = Names([*dialect.names, *fields]).find
+        self.dialect, self._columns = dialect, columns
+        inputs = [find(name) for name in columns.present]  # Two spellings may name one column.
+        distinct = list(dict.fromkeys(inputs))
+        self._repeats = [*map(distinct.index, inputs)] if inputs != distinct else None
+        self._key, self._time = columns.key and find(columns.key), list(map(find, columns.time))
+        self._where = {find(name): allowed for name, allowed in where.items()}
+        texts = dict.fromkeys(filter(None, (self._key, *self._time, *self._where)))
+        self.used = list(dict.fromkeys([*distinct, *texts]))
+        self._read = CellReader(dialect, distinct, list(texts), self._where)
+
+    def __call__(
+        self, block: Block, data: Content, skip: int, dialects: dict[int, Dialect]
+    ) -> Batch:
+        """The records in `data`, the block's content in UTF-8, after its first `skip` lines."""
+        cells = self._read(block, data, skip)
+        values, faults, reasons = cells.values, cells.faults, cells.reasons
+        if repeats := self._repeats:
+            values, faults = values[:, repeats], None if faults is None else faults[:, repeats]
+        records = Records(values, reasons, faults, *self._interpret(cells.texts, reasons))
+        lines = np.flatnonzero(reasons != np.uint8(Reason.NOT_A_RECORD))
+        if len(lines) < block.count:
+            records = records[slice(skip, None) if len(lines) == block.count - skip else lines]
+        return Batch(records, self._columns, dialects, block, lines, block.count)
+
+    def _interpret(
+        self, texts: dict[str, pl.Series], reasons: Array
+    ) -> tuple[pl.Series | None, pl.Series | None, Array | None]:
+        """The keys, and the times as text and as numbers. Lines that fail get their reason."""
+
+        def reject(lines: Array, reason: Reason) -> None:
+            reasons[lines & (reasons == Reason.NONE)] = reason
+
+        for name, allowed in self._where.items():
+            reject(~satisfies(texts[name], allowed), Reason.FILTERED_OUT)
+        for name in filter(None, (self._key, *self._time)):
+            sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
+            reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
+        keys = stamps = clock = None
+        if self._key:
+            keys = texts[self._key].str.strip_chars()
+            reject((keys.fill_null("") == "").to_numpy(), Reason.MISSING_VALUE)
+        if self._time:
+            stamps = times.join([texts[name] for name in self._time])
+            if self.dialect.time:
+                clock = times.parse(stamps, self.dialect.time)
+                reject(clock == times.NO_TIME, Reason.BAD_TIME)
+            else:
+                reject(times.is_word(stamps), Reason.BAD_TIME)
+        return keys, stamps, clock

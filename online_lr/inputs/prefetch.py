@@ -1,0 +1,106 @@
+"""Read and parse on a thread of their own, a little ahead of the learner."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Generic, Protocol, TypeVar
+
+from consumers.source import Block, Source
+
+log = logging.getLogger(__name__)
+
+TICK = 0.2
+"""Seconds between looks at the clock and the stop flag, on a quiet feed."""
+BLOCKS_AHEAD = 3
+FEW_RECORDS = 200
+PARSERS = 2
+"""polars parses a block on many threads, but not all the time. A second block fills the gaps."""
+
+Parsed = TypeVar("Parsed", covariant=True)
+
+
+class Parses(Protocol[Parsed]):
+    """Turns blocks into calls that parse them, as `Reader` does."""
+
+    doubt: str | None
+
+    def read(self, block: Block) -> Iterator[Callable[[], Parsed]]: ...
+    def finish(self) -> Iterator[Callable[[], Parsed]]: ...
+
+
+class Prefetcher(Generic[Parsed]):
+    """Yields records as they come, and None now and then while none do."""
+
+    def __init__(self, source: Source, reader: Parses[Parsed]) -> None:
+        self.source, self._reader = source, reader
+        self.ended = False
+        """Whether the source's last record has been yielded."""
+        self._queue = queue.Queue[Future[Parsed] | Parsed | BaseException | None](BLOCKS_AHEAD)
+        self._is_busy = False
+        self._closing, self._wanted = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._read, name="prefetch", daemon=True)
+
+    def __iter__(self) -> Iterator[Parsed | None]:
+        self._thread.start()
+        while True:
+            if self._queue.empty():
+                self._wanted.set()
+            try:
+                item = self._queue.get(timeout=TICK)
+            except queue.Empty:
+                yield None
+                continue
+            if isinstance(item, BaseException):
+                raise item
+            if item is None:
+                self.ended = True
+                return
+            yield item.result() if isinstance(item, Future) else item
+
+    def close(self) -> None:
+        self._closing.set()
+        with suppress(queue.Empty):
+            while True:
+                self._queue.get_nowait()
+        if self._thread.ident:
+            self._thread.join(3)  # It may be stuck on a pipe or a dead broker.
+        if not self._thread.is_alive():
+            self.source.close()
+
+    def _read(self) -> None:
+        try:
+            with ThreadPoolExecutor(PARSERS, "parser") as pool:
+                for parse in self._parses():
+                    self._hand_over(parse, pool)
+                    if self._closing.is_set():
+                        return
+            self._queue.put(None)
+        except BaseException as error:
+            self._queue.put(error)
+
+    def _hand_over(self, parse: Callable[[], Parsed], pool: ThreadPoolExecutor) -> None:
+        if self._is_busy:
+            self._queue.put(pool.submit(parse))
+            return
+        # Reading ahead of a trickle only queues it. Waiting lets the next block gather instead.
+        records = parse()
+        self._wanted.clear()
+        self._queue.put(records)
+        self._wanted.wait(0.005)
+
+    def _parses(self) -> Iterator[Callable[[], Parsed]]:
+        said, since = None, time.monotonic()
+        while not (self.source.finished or self._closing.is_set()):
+            if block := self.source.poll(TICK):
+                self._is_busy = block.count > FEW_RECORDS
+                yield from self._reader.read(block)
+            if (doubt := self._reader.doubt) is None:
+                since = time.monotonic()
+            elif doubt != said and time.monotonic() - since > 2:
+                log.warning("Waiting for more records. %s", said := doubt)
+        if self.source.finished:
+            yield from self._reader.finish()

@@ -1,0 +1,129 @@
+"""Speak up about bad records, and stop a run whose settings evidently do not fit its feed."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from online_lr.inputs.batch import Batch
+from online_lr.schema.counts import Counts, Reason, is_bad
+from online_lr.schema.records import Examples
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import UsageError, shorten
+
+log = logging.getLogger(__name__)
+
+SHOWN = 5
+FIRST_RECORDS, FEWEST_TO_JUDGE = 200, 20
+
+_ADVICE = {
+    Reason.MISSING_VALUE: "Choose other --features, or keep one kind of message with --where.",
+    Reason.NOT_A_NUMBER: "Check the columns, and the --decimal mark.",
+    Reason.AMBIGUOUS_NUMBER: "Give --decimal point or --decimal comma.",
+    Reason.BROKEN_LINE: "A record is one line, with as many fields as the header.",
+    Reason.BAD_TIME: "Check --time and --dates.",
+    Reason.LATE: "Sort the records by time. If each symbol has its own order, give --key.",
+    Reason.STALE_PRICE: "Raise --max-age, or sample into --bar periods.",
+    Reason.FILTERED_OUT: "Check the values in --where, or the symbols of --join.",
+    Reason.WARMING_UP: "The lags need more records than there are.",
+    Reason.GAP: "The records are further apart than the horizon allows. See --max-gap.",
+}
+
+
+class Accounting:
+    def __init__(self, judge_first: bool) -> None:
+        self._shown = self._judged = 0
+        self._to_judge = FIRST_RECORDS if judge_first else 0
+        self._faults: Counter[Reason] = Counter()
+        self._examples: dict[Reason, str] = {}
+
+    def add(self, batch: Batch, examples: Examples) -> None:
+        if examples.reasons.any():
+            self._show(batch, examples)
+        if self._to_judge:
+            self._judge(batch, examples)
+
+    def _show(self, batch: Batch, examples: Examples) -> None:
+        if self._shown <= SHOWN:
+            for row in np.flatnonzero(is_bad(examples.reasons))[: SHOWN + 1 - self._shown]:
+                self._shown += 1
+                if self._shown <= SHOWN:
+                    log.warning("Skipped %s", describe(batch, examples, row))
+                else:
+                    log.warning("Further bad records are only counted. --rejects FILE keeps all.")
+
+    def _judge(self, batch: Batch, examples: Examples) -> None:
+        reasons = examples.reasons
+        aside = np.isin(reasons, [Reason.FILTERED_OUT, Reason.EMPTY_MESSAGE, Reason.JOINED])
+        rows = np.flatnonzero(~aside)[: self._to_judge]
+        self._to_judge, self._judged = self._to_judge - len(rows), self._judged + len(rows)
+        for row in rows[is_bad(reasons[rows])]:
+            reason = Reason(reasons[row])
+            if reason not in self._examples:
+                self._examples[reason] = describe(batch, examples, row)
+            # A record with no target is there to be predicted.
+            if not (reason == Reason.MISSING_VALUE and _was_predicted(examples, row)):
+                self._faults[reason] += 1
+        if not self._to_judge:
+            self._check_first()
+
+    def _check_first(self) -> None:
+        bad = self._faults.total()
+        if self._judged >= FEWEST_TO_JUDGE and 2 * bad > self._judged:
+            cause = self._explain(self._faults.most_common(1)[0][0])
+            raise UsageError(
+                f"{bad} of the first {self._judged} records are bad. {cause} "
+                "To go on regardless, add --lenient."
+            )
+
+    def conclude(self, counts: Counts, unseen_symbols: list[str]) -> None:
+        """At the feed's end, fail if there is no model to speak of."""
+        if counts.learned:
+            return self._check_first()
+        if unseen_symbols:
+            cause = f"No price came for {', '.join(map(repr, unseen_symbols))}."
+        elif counts.waiting > sum(counts.skipped.values()):
+            cause = "The feed is shorter than the horizon."
+        elif counts.skipped:
+            by_text = {reason.text: reason for reason in Reason}
+            bad = [t for t in counts.skipped if is_bad(np.array(by_text.get(t, Reason.NONE)))]
+            text = max(bad or counts.skipped, key=counts.skipped.__getitem__)
+            reason = by_text.get(text, Reason.NONE)
+            cause = f"{counts.skipped[text]:,} were skipped as {text!r}. {self._explain(reason)}"
+        else:
+            raise UsageError("There are no records to learn from.")
+        raise UsageError(
+            f"Nothing could be learned from {counts.records:,} records. {cause}".strip()
+        )
+
+    def _explain(self, reason: Reason) -> str:
+        example = f"The first is {self._examples[reason]}\n" if reason in self._examples else ""
+        return example + _ADVICE.get(reason, "")
+
+
+def _was_predicted(examples: Examples, row: int) -> bool:
+    at = np.searchsorted(examples.rows, row)
+    return bool(at < len(examples.rows) and examples.rows[at] == row)
+
+
+def describe(batch: Batch, examples: Examples, row: int) -> str:
+    """A bad record's place, cause and text."""
+    message, cause = batch.messages[row], Reason(examples.reasons[row]).text
+    if (culprit := examples.culprits[row]) >= 0:
+        cause += f" in {batch.columns.present[culprit]!r}"
+    text = batch.block.line(message)[:400].decode(errors="replace")
+    return f"{batch.block.place(message)}: {cause}: {shorten(text, 100)}"
+
+
+def rejects(batch: Batch, examples: Examples, rows: Array) -> pl.DataFrame:
+    """The same for several, as the rows of `--rejects`."""
+    block, messages = batch.block, batch.messages[rows].tolist()
+    inputs = [*batch.columns.present, None]
+    table = {
+        "place": [block.place(message) for message in messages],
+        "reason": [Reason(code).text for code in examples.reasons[rows].tolist()],
+        "column": [inputs[culprit] for culprit in examples.culprits[rows].tolist()],
+        "record": [block.line(message).decode(errors="backslashreplace") for message in messages],
+    }
+    return pl.DataFrame(table, schema=dict.fromkeys(table, pl.String))

@@ -1,0 +1,63 @@
+"""When to checkpoint, and writing one while learning goes on."""
+
+import time
+from collections.abc import Callable
+
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.settings.values import Span
+from online_lr.utils.threads import Background
+
+IDLE_SECONDS = 5
+"""A quiet feed is checkpointed after this long, even where checkpoints go by count."""
+TRANSACTION_SECONDS = 20
+
+
+class Checkpointer:
+    def __init__(
+        self, commit: Callable[[Checkpoint], object], every: Span, transactional: bool
+    ) -> None:
+        """Where `commit` ends a transaction, learning waits for it. It then also comes right after
+        the first records, and at least every `TRANSACTION_SECONDS`."""
+        self._commit, self._every, self._transactional = commit, every, transactional
+        self.unsaved = 0
+        """Records since the last checkpoint."""
+        self.dirty = self._has_saved_records = False
+        self._saved_at = self._moved_at = time.monotonic()
+        self._writer = Background("checkpoint")
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._saved_at
+
+    def room(self, records: int) -> int | None:
+        """How many may follow this many records before a checkpoint by count."""
+        every = int(self._every.records)
+        return every - records % every if every else None
+
+    def moved(self, records: int) -> None:
+        self.unsaved, self.dirty, self._moved_at = self.unsaved + records, True, time.monotonic()
+
+    def is_due(self, records: int) -> bool:
+        every = self._every
+        if every.records and self.unsaved and records % every.records == 0:
+            return True
+        if self._writer.is_busy:
+            return False
+        self._writer.wait()  # A write that failed stops the run.
+        if self._transactional and (self.age >= TRANSACTION_SECONDS or not self._has_saved_records):
+            return self.dirty
+        if every.records:
+            return self.dirty and time.monotonic() - self._moved_at >= IDLE_SECONDS
+        return self.dirty and self.age >= every.micros / 1e6
+
+    def save(self, take: Callable[[], Checkpoint]) -> None:
+        self._writer.wait()
+        self._writer.start(self._commit, take())
+        self._has_saved_records |= self.dirty
+        self.unsaved, self.dirty, self._saved_at = 0, False, time.monotonic()
+        if self._transactional:
+            self._writer.wait()
+
+    def close(self) -> None:
+        """Wait for the last checkpoint to be safe."""
+        self._writer.close()

@@ -1,0 +1,143 @@
+"""The loop: batches in, predictions and checkpoints out."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from typing import Any, Generic, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.inputs.batch import Batch
+from online_lr.inputs.prefetch import Prefetcher
+from online_lr.outputs.sink import Sink
+from online_lr.pipeline.accounting import Accounting, describe, rejects
+from online_lr.pipeline.checkpointer import Checkpointer
+from online_lr.pipeline.job import Health, Job, Notifier
+from online_lr.pipeline.model import E, Model
+from online_lr.schema.counts import Counts, is_bad
+from online_lr.schema.records import Examples
+from online_lr.schema.results import Result
+from online_lr.utils.errors import UsageError
+
+Place: TypeAlias = dict[str, Any]
+"""The fields of a checkpoint that a model knows nothing of."""
+
+
+class Loop(Generic[E]):
+    def __init__(
+        self,
+        job: Job,
+        saved: Checkpoint,
+        build: Callable[[Checkpoint, int], E],
+        feed: Prefetcher[Batch],
+        sinks: Mapping[str, Sink],
+        checkpointer: Checkpointer | None,
+    ) -> None:
+        self._job, self._build, self._settings = job, build, saved.settings
+        self.feed, self._sinks, self._checkpointer = feed, sinks, checkpointer
+        is_under_way = saved.dialects and saved.counts.learned
+        self._accounting = Accounting(judge_first=not (is_under_way or self._settings.lenient))
+        self.model = Model(saved, build) if saved.columns else None
+        """It can be made only once the columns are known."""
+        self._saved = saved.replace(arrays={}) if self.model else saved
+        self._last: Batch | None = None
+
+    @property
+    def counts(self) -> Counts:
+        return (self.model or self._saved).counts
+
+    def run(self) -> None:
+        """Learn until the feed ends or the job is stopped. What is whole then is checkpointed."""
+        checkpointer, notify, whole = self._checkpointer, Notifier(self._job.observers), True
+        try:
+            for batch in self._pieces():
+                if batch is not None:
+                    whole = False  # Until every stage has taken in these records.
+                    self._learn(batch)
+                    whole = True
+                if checkpointer and checkpointer.is_due(self.counts.records):
+                    checkpointer.save(self.checkpoint)
+                notify(self.result, self.health)
+                if self._job.stop.is_set():
+                    break
+        finally:
+            if checkpointer:
+                with closing(checkpointer):
+                    if checkpointer.dirty and whole:
+                        checkpointer.save(self.checkpoint)
+
+    def finish(self, must_learn: bool = True) -> None:
+        """After `run`: fail if a whole feed has taught nothing, and settle the outputs."""
+        if must_learn and self.feed.ended:
+            unseen = self.model.features.unseen_symbols() if self.model else []
+            self._accounting.conclude(self.counts, unseen)
+        for sink in self._sinks.values():
+            sink.finish()
+
+    def _pieces(self) -> Iterator[Batch | None]:
+        """Cut batches where a checkpoint falls due, and under `--strict` before a bad record."""
+        checkpointer = self._checkpointer
+        for batch in self.feed:
+            while batch:
+                size = (checkpointer and checkpointer.room(self.counts.records)) or len(batch)
+                if self._settings.strict:
+                    size = min(size, max(good := batch.before_first_fault(), 1))
+                    if checkpointer and checkpointer.dirty and not good:
+                        checkpointer.save(self.checkpoint)
+                if size >= len(batch):
+                    break
+                piece, batch = batch.split(size)
+                yield piece
+            yield batch
+
+    def _learn(self, batch: Batch) -> None:
+        self.model = self.model or Model(self._saved.replace(columns=batch.columns), self._build)
+        examples = self.model.update(batch.records)
+        self._write(self.model, batch, examples)
+        self._accounting.add(batch, examples)
+        self._last = batch
+        if self._checkpointer:
+            self._checkpointer.moved(len(batch))
+
+    def _write(self, model: Model[E], batch: Batch, examples: Examples) -> None:
+        settings, sinks = self._settings, self._sinks
+        if (settings.strict or settings.rejects) and is_bad(examples.reasons).any():
+            bad = np.flatnonzero(is_bad(examples.reasons))
+            if settings.strict:
+                raise UsageError(f"Stopped by --strict at {describe(batch, examples, bad[0])}")
+            sinks["rejects"].write(rejects(batch, examples, bad))
+        if settings.output or settings.output_topic:
+            rows, records = model.rows(batch.records, examples)
+            if settings.output:
+                sinks["output"].write(rows)
+            if settings.output_topic:
+                places = batch.block.locate(batch.messages[records])
+                sinks["topic"].write(rows.hstack(pl.DataFrame(places)))
+
+    def result(self, most: int | None = None) -> Result[Any]:
+        return self.model.result(most) if self.model else self._saved.result()
+
+    def health(self) -> Health:
+        source, size, checkpointer = self.feed.source, self._job.source.size(), self._checkpointer
+        keys = self.model.features.key_count if self.model and self._settings.key else 0
+        unsaved, age = (checkpointer.unsaved, checkpointer.age) if checkpointer else (0, None)
+        progress = min(source.bytes_read / size, 1) if size else None
+        return Health(keys, source.lag(), source.is_up, unsaved, age, progress)
+
+    def place(self) -> Place:
+        """Where the feed and the outputs stand, after the last record that was learned."""
+        before, last = self._saved, self._last
+        # An old file in a new output's place stays whole until a record has come.
+        ours = [role for role in self._sinks if last is not None or role in before.outputs]
+        written = {role: length for role in ours if (length := self._sinks[role].written())}
+        read = before if last is None else last
+        return {
+            "position": read.position,
+            "dialects": read.dialects,
+            "outputs": before.outputs | written,
+        }
+
+    def checkpoint(self) -> Checkpoint:
+        state = self.model.checkpoint() if self.model else Checkpoint(self._settings)
+        return state.replace(**self.place())

@@ -1,0 +1,47 @@
+"""`replay`, `tail` and `kafka`: learn online, from a state folder if there is one."""
+
+import logging
+from contextlib import nullcontext
+from pathlib import Path
+
+from online_lr.checkpoint.contents import Checkpoint
+from online_lr.checkpoint.folder import Folder
+from online_lr.checkpoint.resume import resume
+from online_lr.learners.base import check_options
+from online_lr.pipeline.job import Job
+from online_lr.pipeline.session import Store, session
+from online_lr.schema.results import OnlineModel, Result
+from online_lr.settings import Settings
+from online_lr.utils.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+
+def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
+    job.source.check(settings)
+    if not (state := settings.state) and job.source.is_live:
+        state = f"online-lr-state/{Path(job.source.names[0]).name}"
+        log.info("Keeping checkpoints in %s.", state)
+    if not state and "checkpoint_every" in settings.given:
+        raise UsageError("--checkpoint-every needs --state.")
+    with Folder(state).locked() if state else nullcontext() as folder:
+        saved = _starting_point(folder, settings) if folder else Checkpoint(settings)
+        check_options(saved.settings)
+        store = Store(folder.write, is_empty=not folder.numbers()) if folder else None
+        with session(job, saved, Checkpoint.bank, store) as loop:
+            loop.run()
+            if not loop.feed.ended:
+                log.info("Stopped after %s records.", f"{loop.counts.records:,}")
+            loop.finish()
+            return loop.result()
+
+
+def _starting_point(folder: Folder, settings: Settings) -> Checkpoint:
+    if settings.fresh:
+        folder.pin()
+    elif found := folder.newest():
+        saved = resume(settings, found[1])
+        records = f"{saved.counts.records:,}"
+        log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
+        return saved
+    return Checkpoint(settings)

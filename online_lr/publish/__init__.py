@@ -1,0 +1,1 @@
+"""`publish`: a file's records as JSON messages. `command` is the way in."""

@@ -1,0 +1,1 @@
+"""What passes between the stages, and the results that commands give. There is no logic here."""

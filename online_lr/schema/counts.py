@@ -1,0 +1,69 @@
+"""Every record is learned, skipped for a reason, or waiting for its label."""
+
+from enum import IntEnum
+
+import msgspec
+
+from online_lr.schema.steps import Flag
+from online_lr.utils.arrays import Array
+
+
+class Reason(IntEnum):
+    """Why a record was not learned."""
+
+    NONE = 0
+    # Bad input.
+    MISSING_VALUE = 1
+    NOT_A_NUMBER = 2
+    INFINITE_VALUE = 3
+    AMBIGUOUS_NUMBER = 4
+    UNDEFINED_VALUE = 5
+    BAD_TIME = 6
+    BROKEN_LINE = 7
+    NESTED_TOO_DEEPLY = 8
+    LATE = 9
+    STALE_PRICE = 10
+    # The ordinary course of a feed.
+    FILTERED_OUT = 11
+    EMPTY_MESSAGE = 12
+    WARMING_UP = 13
+    JOINED = 14
+    MISSING_LABEL = 15
+    GAP = 16
+    OUTLIER = 17
+    STUCK = 18
+    NOT_A_RECORD = 19  # An empty row or a header. It goes no further than the reader.
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+HELD_BACK = {Flag.OUTLIER: Reason.OUTLIER, Flag.STUCK: Reason.STUCK}
+UNUSABLE = {Flag.MISSING: Reason.MISSING_VALUE, Flag.INFINITE: Reason.INFINITE_VALUE}
+
+
+def is_bad(reasons: Array) -> Array:
+    return (reasons > Reason.NONE) & (reasons < Reason.FILTERED_OUT)
+
+
+class Counts(msgspec.Struct):
+    """Over the model's whole life. `skipped` is replaced, never changed, so copies may share it."""
+
+    records: int = 0
+    learned: int = 0
+    skipped: dict[str, int] = {}
+
+    @property
+    def waiting(self) -> int:
+        return self.records - self.learned - sum(self.skipped.values())
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
+
+    def __add__(self, other: "Counts") -> "Counts":
+        both = Counts(self.records + other.records, self.learned + other.learned, self.skipped)
+        for reason, count in other.skipped.items():
+            both.skip(reason, count)
+        return both

@@ -1,0 +1,240 @@
+"""The results of commands. Their fields are the keys that `--json` prints.
+
+A figure that is not known is NaN, which JSON shows as null. A field that does not apply to a
+result is None by default, and is left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import asdict
+
+from online_lr.schema.counts import Counts
+from online_lr.schema.records import Columns
+from online_lr.utils.arrays import Array, Floats
+
+ONLINE, WALK_FORWARD, HINDSIGHT = "online", "walk-forward", "hindsight"
+NO_CHANGE, RIVER = "no change", "river"
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    def as_json(self) -> dict[str, Any]:
+        """As the dicts and lists that `json.loads` would give."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
+
+
+class Equation(Value, frozen=True):
+    intercept: float
+    coefficients: dict[str, float]
+
+
+class ModelResult(Equation, frozen=True, kw_only=True):
+    """One key's θ and errors."""
+
+    key: str | None
+    learned: int
+    rmse: float
+    mae: float
+    baseline_rmse: float
+    standard_errors: dict[str, float] | None = None
+    intercept_standard_error: float | None = None
+
+
+class OnlineModel(ModelResult, frozen=True):
+    recent_rmse: float
+    recent_mae: float
+    recent_baseline_rmse: float
+    noise: float
+    jumps: int
+
+
+class FittedModel(ModelResult, frozen=True):
+    r_squared: float
+    residual_sd: float
+    collinear: dict[str, list[str]]
+
+
+M = TypeVar("M", bound=ModelResult, covariant=True)
+V = TypeVar("V", bound=Value)
+
+
+class Result(Value, Generic[M], frozen=True, kw_only=True):
+    records: int
+    learned: int
+    skipped: dict[str, int]
+    waiting: int
+    target: str | None
+    models: Sequence[M]
+    learner: str | None = None
+
+    @staticmethod
+    def of(counts: Counts, target: str | None, models: Sequence[M], learner: str) -> "Result[M]":
+        totals: dict[str, Any] = asdict(counts) | {"skipped": dict(sorted(counts.skipped.items()))}
+        ordered = sorted(models, key=lambda model: model.key or "")
+        return Result(
+            **totals, waiting=counts.waiting, target=target, models=ordered, learner=learner
+        )
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.records, self.learned, self.skipped)
+
+    @property
+    def is_keyed(self) -> bool:
+        return any(model.key is not None for model in self.models[:1])
+
+    def busiest(self, most: int) -> list[M]:
+        """The models that have learned most, still in the order of their keys."""
+        chosen = sorted(self.models, key=lambda model: -model.learned)[:most]
+        return sorted(chosen, key=lambda model: model.key or "")
+
+
+class GroupResult(Result[OnlineModel], frozen=True):
+    partitions: list[int]
+    split_keys: dict[str, list[int]]
+
+
+class Refit(Result[FittedModel], frozen=True):
+    method: str
+    converged: bool | None = None
+    iterations: int | None = None
+    cost_curve: list[tuple[int, float]] | None = None
+    checkpoint: str | None = None
+
+
+class Verdict(Value, frozen=True):
+    against: str
+    winner: str | None
+    statistic: float
+    p_value: float
+    verdict: str
+
+
+class Errors(Value, frozen=True):
+    rmse: float
+    mae: float
+    seconds: float | None = None
+
+
+class FullFit(Equation, frozen=True):
+    distance: float
+    """From the online slopes, with each column in units of its standard deviation."""
+
+
+class ComparedModel(OnlineModel, frozen=True):
+    verdicts: list[Verdict]
+    contenders: dict[str, Errors]
+    refit: FullFit
+
+
+class Compared(Result[ComparedModel], frozen=True):
+    no_change: str
+    scored: int
+    verdicts: list[Verdict]
+    contenders: dict[str, Errors]
+
+
+class PredictedFile(Value, frozen=True):
+    records: int
+    predicted: int
+    unknown_key: int
+    rmse: float
+    mae: float
+    baseline_rmse: float
+
+
+class Predicted(Result[OnlineModel], frozen=True):
+    file: PredictedFile
+
+
+class Published(Value, frozen=True):
+    topic: str
+    sent: int
+    broken: int
+
+
+class HistoryEntry(Value, frozen=True):
+    """A kept checkpoint, with one key's model. A damaged one has only the first two fields."""
+
+    number: int
+    integrity: str
+    origin: str | None = None
+    saved_at: str | None = None
+    records: int | None = None
+    learned: int | None = None
+    models: list[OnlineModel] | None = None
+
+
+class Inspected(Result[OnlineModel], frozen=True, kw_only=True):
+    checkpoint: str
+    format: int
+    integrity: str
+    origin: str
+    saved_at: str
+    age_seconds: float
+    settings: dict[str, Any]
+    columns: Columns | None
+    position: dict[str, Any] | None
+    damaged: list[int] | None = None
+    history: list[HistoryEntry] | None = None
+
+
+class ModelChange(Equation, frozen=True):
+    key: str | None
+    learned: int
+    rmse: float
+    mae: float
+    baseline_rmse: float
+    recent_rmse: float
+
+
+class Changes(Value, frozen=True):
+    records: int
+    learned: int
+    skipped: dict[str, int]
+    settings: dict[str, tuple[Any, Any]]
+    added_keys: list[str | None]
+    removed_keys: list[str | None]
+    models: list[ModelChange]
+
+
+class Diff(Inspected, frozen=True):
+    before: Inspected
+    changes: Changes
+
+
+class RolledBack(Inspected, frozen=True):
+    rolled_back_to: int
+    undo: int
+    skip: bool
+
+
+def extended(value: Value, kind: type[V], **more: Any) -> V:
+    """`value` as its subclass `kind`, which has `more` fields."""
+    return kind(**asdict(value) | more)
+
+
+class Theta(NamedTuple):
+    """In the data's own units, with a row for each key."""
+
+    intercept: Floats
+    coefficients: Floats
+    standard_errors: Floats | None = None
+    """The coefficients', and then the intercept's."""
+
+
+def tabulate(
+    kind: type[M], features: Sequence[str], theta: Theta, others: Mapping[str, Array | list[Any]]
+) -> list[M]:
+    """A model for each row of `theta`. Its `others` fields come as a column each."""
+
+    def named(table: Floats) -> list[dict[str, float]]:
+        return [dict(zip(features, row, strict=True)) for row in table.tolist()]
+
+    table = {"intercept": theta.intercept, "coefficients": named(theta.coefficients), **others}
+    if (errors := theta.standard_errors) is not None:
+        table["standard_errors"] = named(errors[:, :-1])
+        table["intercept_standard_error"] = errors[:, -1]
+    lists = [each if isinstance(each, list) else each.tolist() for each in table.values()]
+    return [kind(**dict(zip(table, row, strict=True))) for row in zip(*lists, strict=True)]

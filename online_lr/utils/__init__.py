@@ -1,0 +1,1 @@
+"""Small tools that every layer uses. They know nothing of feeds or models."""
