@@ -18,7 +18,7 @@ from online_lr.schema.results import Refit
 from online_lr.settings.options import Checks, Fitting, Form, Settings, Task, from_python, names_of
 from online_lr.utils.arrays import usable_rows
 
-CHUNK = 1 << 16
+CHUNK = 1 << 15
 _FOR_ARRAYS = {"learning_rate", "half_life", "intercept", "guard", *names_of(Fitting)}
 _FOR_FILES = {"state", "fresh", *_FOR_ARRAYS, *names_of(Task, Form, Checks)}
 
@@ -63,6 +63,7 @@ def _of_arrays(table: Any, targets: Any, settings: Settings) -> Refit:
     with closing(Spool()) as spool:
         model = Model(start, partial(Fitter, spool))
         for at in range(0, len(x), CHUNK):
-            values = np.concatenate([x[at : at + CHUNK].T, y[None, at : at + CHUNK]]).T
+            values = np.empty((len(part := x[at : at + CHUNK]), x.shape[1] + 1), order="F")
+            values[:, :-1], values[:, -1] = part, y[at : at + CHUNK]
             model.update(Records(values, ~usable_rows(values) * np.uint8(Reason.MISSING_VALUE)))
         return conclude(model)

@@ -21,7 +21,6 @@ from online_lr.checkpoint import folder
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.bank import Bank
 from online_lr.learners.base import check_options
-from online_lr.pipeline.model import Model
 from online_lr.schema.counts import HELD_BACK, UNUSABLE, Counts, Reason
 from online_lr.schema.results import OnlineModel
 from online_lr.schema.steps import STEP, Action, Flag
@@ -89,7 +88,7 @@ class OnlineRegressor(Regressor):
         self._adopt(FeatureNames(), Bank(self._settings(), 0), Counts())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _OPTIONS and hasattr(self, "_model"):
+        if name in _OPTIONS and hasattr(self, "_bank"):
             raise AttributeError(f"{name} is fixed. For a new model, use clone({{{name!r}: …}}).")
         super().__setattr__(name, value)
 
@@ -113,13 +112,9 @@ class OnlineRegressor(Regressor):
 
     def _adopt(self, features: FeatureNames, bank: Bank, counts: Counts) -> None:
         """Lay out one record so that Python can fill it in and learn it with very few calls."""
-        names, columns = features.known, frames.columns(features.known)
-        settings = replace(
-            self._settings(), target=columns.target, features=tuple(columns.features)
-        )
-        self._model = Model(Checkpoint(settings, columns, counts=counts), lambda *_: bank)
-        self._names, self._bank, self._width = features, bank, len(names)
-        self._counts = self._model.counts
+        bank.reserve(1)
+        names = features.known
+        self._names, self._bank, self._counts, self._width = features, bank, counts, len(names)
         self._memory = bytearray(STEP.itemsize + 8 * len(names))
         self._x = np.frombuffer(self._memory, np.float64, offset=STEP.itemsize).reshape(1, -1)
         self._asking = np.zeros(1, STEP)
@@ -160,9 +155,6 @@ class OnlineRegressor(Regressor):
         self._learn()
         if self._memory[_FLAG]:
             self._count(self._step, self._x)
-        else:
-            self._counts.records += 1
-            self._counts.learned += 1
 
     def learn_many(self, X: Any, y: Any) -> Floats:
         """Predict and then learn each row, exactly as `predict_one` and `learn_one` would.
@@ -215,7 +207,8 @@ class OnlineRegressor(Regressor):
             steps["y"] = y[rows]
             self._bank.bind(steps, x[rows])()
             predictions[rows] = steps["prediction"]
-            self._count(steps, x[rows])
+            if steps["flag"].any():
+                self._count(steps, x[rows])
 
     def _widen(self, x: Mapping[Any, Any]) -> None:
         """Take in new features. A model that has begun waits for a usable value of each."""
@@ -226,10 +219,10 @@ class OnlineRegressor(Regressor):
             self._adopt(features, self._bank.widened(list(new.values())), self._counts)
 
     def _count(self, steps: Array, x: Floats) -> None:
-        """Account for steps that the kernel has taken, which ends at one that diverges."""
-        flags, before = steps["flag"].copy(), self.skipped.get(Reason.MISSING_VALUE.text, 0)
+        """Account for skipped records. The bank counts the learned ones itself."""
+        flags, before = steps["flag"], self.skipped.get(Reason.MISSING_VALUE.text, 0)
         done = int(flags.argmax()) if flags.max() == Flag.DIVERGED else len(flags)
-        self._model.count(done, flags[:done], HELD_BACK | UNUSABLE)
+        self._counts.add_flags(flags[:done], HELD_BACK | UNUSABLE)
         if done < len(flags):
             self._bank.check(steps, x)
         missing = self.skipped.get(Reason.MISSING_VALUE.text, 0)
@@ -266,7 +259,7 @@ class OnlineRegressor(Regressor):
 
     @property
     def learned(self) -> int:
-        return self._counts.learned
+        return int(self._bank.models["learned"][0])
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -290,7 +283,14 @@ class OnlineRegressor(Regressor):
         names = self._names.known
         numbered = [i for i, name in enumerate(names) if isinstance(name, int | np.integer)]
         extra = {"numbered": numbered, "absent": [self._names.absent.get(n, 0) for n in names]}
-        return self._model.checkpoint().replace(origin="python", extra=extra)
+        columns, skipped = frames.columns(names), self.skipped
+        settings = replace(
+            self._bank.settings, target=columns.target, features=(*columns.features,)
+        )
+        counts = Counts(self.learned + sum(skipped.values()), self.learned, skipped)
+        return Checkpoint(
+            settings, columns, [], counts, origin="python", extra=extra, arrays=self._bank.save()
+        )
 
     def _restore(self, saved: Checkpoint, key: str | None, names: Sequence[Hashable] = ()) -> None:
         old, bank = saved.settings, saved.bank()
@@ -309,8 +309,7 @@ class OnlineRegressor(Regressor):
         absences = zip(names, saved.extra.get("absent", ()), strict=False)
         features = FeatureNames(list(names), {name: count for name, count in absences if count})
         own = bank.only(saved.keys.index(key) if key is not None else 0, self._settings())
-        learned, skipped = int(own.models["learned"][0]), {} if saved.keys else saved.counts.skipped
-        self._adopt(features, own, Counts(learned + sum(skipped.values()), learned, skipped))
+        self._adopt(features, own, Counts(skipped={} if saved.keys else saved.counts.skipped))
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:
         """For `copy.deepcopy` and river's own tools, which cannot copy a compiled call."""

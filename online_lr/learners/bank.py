@@ -56,7 +56,7 @@ class Bank:
     def _each(self, change: Callable[[Array], Array]) -> Memory:
         """The memory, with `change` applied to every array that has a key axis."""
         old = self._memory
-        state = type(old.state)(*map(change, old.state))
+        state = old.state._make(map(change, old.state))
         return old._replace(models=change(old.models), ranges=change(old.ranges), state=state)
 
     def _name(self, memory: Memory) -> dict[str, Array]:
@@ -79,9 +79,9 @@ class Bank:
         if keys > self.keys:
             self._memory = self._each(lambda array: grown(array, keys))
             first, self.keys = self.keys, keys
-            new = self.views(slice(first, None))
-            new["model.quantile"][:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
-            self.learner.initialise(under("learner.", new))
+            self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
+            new = self._memory.state._make(array[first:keys] for array in self._memory.state)
+            self.learner.initialise(self.learner.name(new))
 
     def bind(self, steps: Array, x: Floats, order: Array = NONE) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
@@ -176,13 +176,15 @@ class Bank:
         """This bank with more features, as if they had had these `values` so far."""
         wider, d = Bank(self.settings, self.width + len(values), self.lags), self.width
         wider.reserve(self.keys)
+        if not self.models["learned"].any():
+            return wider
         old, new = self.views(), wider.views()
         for name in old.keys() & new.keys():
             # Along an axis that has grown, the features come first and any target stays last.
             sizes = zip(old[name].shape, new[name].shape, strict=True)
             places = [range(a) if a in (b, d) else [*range(d), b - 1] for a, b in sizes]
             new[name][np.ix_(*places)] = old[name]
-        for feature, value in enumerate(values if self.models["learned"].any() else (), start=d):
+        for feature, value in enumerate(values, start=d):
             for name in ("range.last", "range.low", "range.high"):
                 new[name][:, feature] = value
             if self.settings.intercept:

@@ -50,7 +50,7 @@ def add(score: Struct, y: float, prediction: float, baseline: float) -> None:
     score.squared += error * error
     score.absolute += abs(error)
     score.baseline_squared += baseline_squared
-    gain = max(RECENT_GAIN, 1.0 / score.scored)
+    gain = RECENT_GAIN if score.scored * RECENT_GAIN >= 1.0 else 1.0 / score.scored
     score.recent_squared += gain * (error * error - score.recent_squared)
     score.recent_absolute += gain * (abs(error) - score.recent_absolute)
     score.recent_baseline_squared += gain * (baseline_squared - score.recent_baseline_squared)

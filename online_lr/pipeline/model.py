@@ -1,17 +1,17 @@
 """A model: records in, rows out. It does no input or output."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
 from online_lr.features.stage import Features
-from online_lr.schema.counts import HELD_BACK, Reason
+from online_lr.schema.counts import Reason
 from online_lr.schema.records import Examples, Records
 from online_lr.schema.results import Result
-from online_lr.schema.steps import Action, Flag
+from online_lr.schema.steps import Action
 from online_lr.utils.arrays import Array, Floats
 
 if TYPE_CHECKING:
@@ -58,24 +58,14 @@ class Model(Generic[E]):
         self.estimator.run(examples.steps, examples.x)
         steps = examples.steps
         labels = steps["action"] != Action.FORECAST if self.settings.horizon else slice(None)
-        self.count(len(records), steps["flag"][labels], HELD_BACK)
+        self.counts.records += len(records)
+        self.counts.add_flags(steps["flag"][labels])
         for reason, count in examples.dropped.items():
             self.counts.skip(reason.text, count)
         if examples.reasons.any():
             for code, count in enumerate(np.bincount(examples.reasons)[1:], start=1):
                 self.counts.skip(Reason(code).text, count)
         return examples
-
-    def count(self, records: int, flags: Array, reasons: Mapping[Flag, Reason]) -> None:
-        """Count new records, and by their flags what became of the steps that had a label."""
-        flagged = flags[flags != 0]
-        self.counts.records += records
-        self.counts.learned += len(flags) - len(flagged)
-        if len(flagged):
-            by_flag = np.bincount(flagged, minlength=len(Flag))
-            self.counts.learned += int(by_flag[Flag.JUMP])
-            for flag, reason in reasons.items():
-                self.counts.skip(reason.text, by_flag[flag])
 
     def rows(self, records: Records, examples: Examples) -> tuple["pl.DataFrame", Array]:
         """The predictions of an `update` as a table, and the record behind each row."""

@@ -1,8 +1,10 @@
 """Every record is learned, skipped for a reason, or waiting for its label."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 import msgspec
+import numpy as np
 
 from online_lr.schema.steps import Flag
 from online_lr.utils.arrays import Array
@@ -61,6 +63,14 @@ class Counts(msgspec.Struct):
     def skip(self, reason: str, count: int) -> None:
         if count:
             self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
+
+    def add_flags(self, flags: Array, reasons: Mapping[Flag, Reason] = HELD_BACK) -> None:
+        """Count what became of steps that had a label."""
+        flagged = flags[flags != 0]
+        by_flag = np.bincount(flagged, minlength=len(Flag))
+        self.learned += len(flags) - len(flagged) + int(by_flag[Flag.JUMP])
+        for flag, reason in reasons.items():
+            self.skip(reason.text, by_flag[flag])
 
     def __add__(self, other: "Counts") -> "Counts":
         both = Counts(self.records + other.records, self.learned + other.learned, self.skipped)

@@ -39,6 +39,8 @@ def struct(**kinds: Any) -> np.dtype[np.void]:
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """`np.zeros`, starting on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not size:
+        return np.zeros(shape, dtype)
     memory = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
