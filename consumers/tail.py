@@ -185,7 +185,7 @@ class Tail(Source):
         state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if state == file.exhausted and status.st_size >= cursor.offset:
             return None
-        # One read takes the witness and the news together, so no truncation can fall between.
+        # One read takes the witness and what is new together, so no truncation can fall between.
         for size in (BLOCK_BYTES, MAX_LINE_BYTES + 1):
             wanted = len(cursor.edge) + min(size, max(status.st_size - cursor.offset, 0))
             data = os.pread(file.descriptor, wanted, cursor.offset - len(cursor.edge))

@@ -57,7 +57,7 @@ def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> 
         )
 
     start = Checkpoint(settings, keys=saved.keys, arrays=saved.arrays if carry_on else {})
-    counts = read_whole(job, start, lambda *_: frozen, choose)[0].counts
+    counts = read_whole(job, start, lambda _: frozen, choose)[0].counts
     if not frozen.predicted:
         causes = [*counts.skipped, *(["unknown key"] if frozen.unknown else [])]
         problem = f"Nothing could be predicted from {counts.records:,} records: {listed(causes)}."

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from online_lr.checkpoint import format, migrations
+from online_lr.features.expressions import Formula
 from online_lr.learners.bank import Bank
 from online_lr.outputs.sink import Written
 from online_lr.schema.counts import Counts
@@ -30,14 +31,12 @@ class Checkpoint(msgspec.Struct, frozen=True):
     position: dict[str, Any] | None = None
     """In the feed. Only the source knows what it means."""
     dialects: dict[int, Dialect] = {}
-    expected_dialect: Dialect | None = None
-    """Of a group's other partitions, for one that has none of its own yet."""
     outputs: dict[str, Written] = {}
     origin: str = "run"
     """`run`, `refit`, `python`, or a word on a rollback."""
     saved_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
     extra: dict[str, Any] = {}
-    """What only the writer's own kind needs."""
+    """From `OnlineRegressor`: which names are numbers, and for how long each has been absent."""
     arrays: dict[str, Any] = {}
     version: int = format.VERSION
     """The format that it was read from."""
@@ -63,13 +62,14 @@ class Checkpoint(msgspec.Struct, frozen=True):
     def replace(self, **changes: Any) -> "Checkpoint":
         return msgspec.structs.replace(self, **changes)
 
-    def bank(self, lags: int = 0) -> Bank:
-        """Its models, ready to learn on. `lags` is as for `Bank`."""
+    def bank(self) -> Bank:
+        """Its models, ready to learn on."""
         if self.columns is None:
             raise UsageError(
                 "This checkpoint is from before the first record. It has no model yet."
             )
-        bank = Bank(self.settings, len(self.columns.features), lags)
+        formula = Formula(self.columns, joined=bool(self.settings.join))
+        bank = Bank(self.settings, len(formula.features), formula.lags)
         if self.arrays:
             with checking_contents():
                 bank.restore(self.arrays, len(self.keys) if self.settings.key else 1)
@@ -79,7 +79,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         """With other models, which have the same forecasts pending."""
         slots = np.arange(len(self.arrays["pending.prediction"]))
         kept = {n: a for n, a in self.arrays.items() if not n.startswith(("learner.", "pending."))}
-        return self.replace(settings=bank.settings, arrays=kept | bank.save(slots))
+        return self.replace(arrays=kept | bank.save(slots))
 
     def result(self) -> Result[OnlineModel]:
         columns, learner = self.columns, self.settings.learner

@@ -51,8 +51,8 @@ _OF_LEARNER = {
 def _checkpoint_from_1(document: Document) -> Document:
     """Format 1 held every learner's arrays, and knew windows and forecasts by number."""
     _, state, old = document
-    dialects = dict(state["dialects"])
-    state = state | {"expected_dialect": dialects.pop("-1", None), "dialects": dialects}
+    # Under -1, a group's partition kept the dialect of the others. The manifest has that.
+    state = state | {"dialects": {n: each for n, each in state["dialects"].items() if n != "-1"}}
     if not state["columns"]:
         return Document(2, state, {})
     columns, learner = msgspec.convert(state["columns"], Columns), state["settings"]["learner"]

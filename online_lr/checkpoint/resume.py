@@ -7,11 +7,11 @@ import msgspec
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.rls import Rls
 from online_lr.settings import Settings
-from online_lr.settings.options import FORM_OPTIONS, MODEL_OPTIONS, describe
+from online_lr.settings.options import FORM_OPTIONS, MODEL_OPTIONS, Learning, describe, names_of
 from online_lr.utils.arrays import under
 from online_lr.utils.errors import UsageError
 
-_FREE_AFTER_REFIT = {"learner", "learning_rate", "half_life", "guard", "coverage"}
+_FREE_AFTER_REFIT = set(names_of(Learning)) - {"intercept"}
 
 
 def resume(settings: Settings, saved: Checkpoint) -> Checkpoint:
@@ -67,4 +67,4 @@ def _from_fit(settings: Settings, saved: Checkpoint) -> Checkpoint:
         timed = msgspec.structs.replace(columns, timed=settings.timed)
         saved = saved.replace(columns=timed, dialects={})
     fit = bank.learner.least_squares(under("learner.", bank.views()), under("model.", bank.views()))
-    return saved.with_bank(bank.warm_started(settings, fit))
+    return saved.with_bank(bank.warm_started(settings, fit)).replace(settings=settings)

@@ -63,6 +63,7 @@ def invocation(arguments: Namespace, given: dict[str, Any], stop: threading.Even
 @contextmanager
 def _job(call: Invocation, source: Input, settings: Settings, live: bool = False) -> Iterator[Job]:
     """One that shows its progress, or if it is `live` its models, and serves its metrics."""
+    source.check(settings)
     # On import, polars hooks SIGINT to abort whatever it is doing. A stop must be ours alone.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     title = f"{source.kind} {source}" + (f", group {settings.group}" if settings.group else "")
@@ -165,7 +166,7 @@ def inspect(call: Invocation) -> Value:
     own, settings = call.arguments, call.settings()
     if bool(own.path) == bool(settings.group):
         raise UsageError("Name a state folder or a checkpoint file, or give --group and --brokers.")
-    if own.history and not os.path.isdir(own.path or ""):
+    if own.history and (settings.group or os.path.isfile(own.path)):
         raise UsageError("--history needs a state folder.")
     if settings.group and own.at is not None:
         raise UsageError("A group keeps only its latest state, so it has no history.")

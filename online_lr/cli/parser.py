@@ -15,6 +15,7 @@ Parser: TypeAlias = argparse.ArgumentParser
 _READING = (o.Task, o.Learning, o.Form, o.Checks)
 _ONLINE = (*_READING, o.Saving, o.Output)
 _KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Topic, o.Group)
+_SINGLE = (*o.MODEL_OPTIONS, "state", "output", "rejects", "output_topic", "group")
 _FILES = "CSV, JSON, Parquet or Excel; - is stdin"
 _FILES_OR_TOPIC = f"{_FILES}; with --brokers, a topic"
 _STATE = "a state folder, or one checkpoint file"
@@ -164,12 +165,6 @@ def _value(option: Field[Any], texts: list[str]) -> Any:
     if isinstance(option.default, tuple):
         return o.parse(option.name, texts if option.metadata["repeats"] else ",".join(texts))
     found = [o.parse(option.name, text) for text in texts]
-    is_named = option.name in o.MODEL_OPTIONS or option.metadata["value"] in (
-        "FILE",
-        "DIR",
-        "TOPIC",
-        "NAME",
-    )
-    if is_named and len(set(found)) > 1:
+    if option.name in _SINGLE and len(set(found)) > 1 and not isinstance(option.default, bool):
         raise ValueError(f"it takes one value, and is also given as {texts[0]}")
     return found[-1]

@@ -91,6 +91,6 @@ def _ema(
         state.mean, state.last, state.held = result[i], value, 0.0
         state.low, state.high = min(state.low, value), max(state.high, value)
         if move > 0.0:
-            share = max(0.01, 1.0 / count) if state.typical_move else 1.0
-            state.typical_move += share * (move - state.typical_move)
+            gain_of_move = max(0.01, 1.0 / count) if state.typical_move else 1.0
+            state.typical_move += gain_of_move * (move - state.typical_move)
         seen[keys[i]] += 1

@@ -49,16 +49,23 @@ class PartitionTask(threading.Thread):
         self._settings, self._is_lost = replace(settings, partitions=(partition,)), False
         self.error: BaseException | None = None
         self.loop: Loop[Bank] | None = None
-        """Once it has ended well."""
+        """Set once the run has ended and its last checkpoint is committed."""
         self.latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
 
     def run(self) -> None:
         job, group = self._job, str(self._settings.group)
         try:
             with closing(Changelog(self._cluster, group, self.partition, job.stop)) as changelog:
-                saved = self._like_the_others(changelog.newest() or Checkpoint(self._settings))
+                saved = (changelog.newest() or Checkpoint(self._settings)).replace(
+                    settings=self._settings
+                )
+                # A new partition is read as the group's are, whatever its own first messages.
+                agreed = None if saved.dialects else self._manifest.read()
+                saved = saved.replace(columns=agreed.columns) if agreed else saved
                 store = Store(partial(self._write, changelog), producer=changelog.producer)
-                with session(job, saved, Checkpoint.bank, store) as loop:
+                with session(
+                    job, saved, Checkpoint.bank, store, expected=agreed.dialect if agreed else None
+                ) as loop:
                     records = f"{saved.counts.records:,}"
                     log.info("Learning partition %d, after %s records.", self.partition, records)
                     loop.run()
@@ -70,12 +77,6 @@ class PartitionTask(threading.Thread):
         """If it `is_lost`, the partition may be someone else's, and nothing more is committed."""
         self._is_lost |= is_lost
         self._job.stop.set()
-
-    def _like_the_others(self, saved: Checkpoint) -> Checkpoint:
-        """A new partition is read as the group's are, whatever its own first messages are like."""
-        if not saved.dialects and (agreed := self._manifest.read()):
-            saved = saved.replace(columns=agreed.columns, expected_dialect=agreed.dialect)
-        return saved.replace(settings=self._settings)
 
     def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
         if self._is_lost:

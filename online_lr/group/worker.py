@@ -38,7 +38,6 @@ _LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_g
 
 
 def work(job: Job, settings: Settings) -> GroupResult:
-    job.source.check(settings)
     if local := next((name for name in _LOCAL_OPTIONS if getattr(settings, name)), None):
         raise UsageError(
             f"{spell(local)} cannot go with --group, where Kafka assigns the partitions and keeps "
@@ -80,7 +79,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         self._tasks: dict[int, PartitionTask] = {}
         self._assigned: set[int] | None = None  # None during a rebalance.
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
-        self._doubts = Counter[int]()
+        self._undecided = Counter[int]()  # How often each partition's dialect was left in doubt.
         self._not_before: dict[int, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
@@ -154,8 +153,8 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _retry(self, partition: int, error: BaseException) -> None:
         # Another partition may show within moments how this one is to be read.
-        self._doubts[partition] += isinstance(error, Undecided)
-        in_doubt = isinstance(error, Undecided) and self._doubts[partition] <= 3
+        self._undecided[partition] += isinstance(error, Undecided)
+        in_doubt = isinstance(error, Undecided) and self._undecided[partition] <= 3
         if not (in_doubt or _is_passing(error)):
             raise error
         log.warning("Partition %d goes back to its last checkpoint: %s", partition, error)

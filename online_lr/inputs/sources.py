@@ -49,7 +49,7 @@ class Input:
             raise UsageError(f"{self.kind} reads one {SOURCES[self.kind].position}, not {self}.")
         for name in sorted(settings.given - set(SOURCES[self.kind].options)):
             takers = [kind for kind, source in SOURCES.items() if name in source.options]
-            if takers and getattr(settings, name) != getattr(Settings, name):
+            if takers and settings.asks_for(name):
                 raise UsageError(f"{spell(name)} is for {' and '.join(takers)}, not {self.kind}.")
 
     def open(self, settings: Settings, position: Position | None, wanted: Projection) -> Source:
@@ -84,35 +84,30 @@ def _kafka(given: Input, settings: Settings, position: Position | None, _: Proje
     return topic.Topic(connection(settings), given.names[0], position, reading)
 
 
-def _in_file(position: Position) -> str:
-    last = position["files"][-1] if position["files"] else None
-    return f"{last['path']}, after line {last['line']:,}" if last else "waiting for the file"
-
-
-def _in_topic(position: Position) -> str:
-    offsets = "; ".join(f"{number}: {offset:,}" for number, offset in position["offsets"].items())
-    return f"topic {position['topic']}, next offsets {shorten(offsets, 200)}"
-
-
 @dataclass(frozen=True)
-class Kind:
+class SourceKind:
     open: Callable[[Input, Settings, Position | None, Projection], Source]
     is_live: bool
-    options: tuple[str, ...]
-    """Those that it takes of the options that not every source has."""
     position: str
     """The `kind` of its positions."""
-    describe: Callable[[Position], str]
+    options: tuple[str, ...]
+    """Options that are only for it, or for it and some others."""
 
 
 SOURCES = {
-    "replay": Kind(_replay, False, ("order", "sheet"), "file", _in_file),
-    "tail": Kind(_tail, True, ("start",), "file", _in_file),
-    "kafka": Kind(_kafka, True, ("start", *names_of(Topic, Group)), "topic", _in_topic),
+    "replay": SourceKind(_replay, False, "file", ("order", "sheet")),
+    "tail": SourceKind(_tail, True, "file", ("start",)),
+    "kafka": SourceKind(_kafka, True, "topic", ("start", *names_of(Topic, Group))),
 }
 
 
 def describe(position: Position | None) -> str:
-    if not position:
-        return "none"
-    return next(k.describe(position) for k in SOURCES.values() if k.position == position["kind"])
+    match position:
+        case {"files": [*_, last]}:
+            return f"{last['path']}, after line {last['line']:,}"
+        case {"files": []}:
+            return "waiting for the file"
+        case {"topic": topic, "offsets": offsets}:
+            listed = "; ".join(f"{number}: {offset:,}" for number, offset in offsets.items())
+            return f"topic {topic}, next offsets {shorten(listed, 200)}"
+    return "none"

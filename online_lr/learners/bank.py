@@ -20,7 +20,7 @@ from online_lr.utils.vectors import padded
 MAX_FEATURES = 4096
 MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given all its records at once."""
-NONE = np.zeros(0, np.int64)
+EMPTY = np.zeros(0, np.int64)
 
 _entry_points: dict[tuple[Any, str], Callable[..., float]] = {}
 
@@ -53,20 +53,20 @@ class Bank:
         """Each key's latest features and target."""
         return self._memory.ranges[: self.keys, LAST, : self.width + 1]
 
-    def _each(self, change: Callable[[Array], Array]) -> Memory:
+    def _map(self, change: Callable[[Array], Array]) -> Memory:
         """The memory, with `change` applied to every array that has a key axis."""
         old = self._memory
         state = old.state._make(map(change, old.state))
         return old._replace(models=change(old.models), ranges=change(old.ranges), state=state)
 
-    def _name(self, memory: Memory) -> dict[str, Array]:
+    def _named(self, memory: Memory) -> dict[str, Array]:
         ranges = {f"range.{n}": memory.ranges[:, i, : self.width + 1] for i, n in enumerate(RANGES)}
-        own = {f"learner.{name}": view for name, view in self.learner.name(memory.state).items()}
+        own = {f"learner.{name}": view for name, view in self.learner.views(memory.state).items()}
         return fields(memory.models, "model.") | ranges | own
 
     def views(self, keys: slice = slice(None)) -> dict[str, Array]:
         """All that these keys have learned, by its names in a checkpoint."""
-        return self._name(self._each(lambda array: array[: self.keys][keys]))
+        return self._named(self._map(lambda array: array[: self.keys][keys]))
 
     def _pending(self, pending: Array) -> dict[str, Array]:
         named = fields(pending, "pending.")
@@ -77,13 +77,13 @@ class Bank:
         if slots > len(self._memory.pending):
             self._memory = self._memory._replace(pending=grown(self._memory.pending, slots))
         if keys > self.keys:
-            self._memory = self._each(lambda array: grown(array, keys))
+            self._memory = self._map(lambda array: grown(array, keys))
             first, self.keys = self.keys, keys
             self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
             new = self._memory.state._make(array[first:keys] for array in self._memory.state)
-            self.learner.initialise(self.learner.name(new))
+            self.learner.initialise(self.learner.views(new))
 
-    def bind(self, steps: Array, x: Floats, order: Array = NONE) -> Callable[[], float]:
+    def bind(self, steps: Array, x: Floats, order: Array = EMPTY) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
         if steps.dtype != STEP or not steps.flags.c_contiguous:
             raise TypeError("steps must be a contiguous array of STEP")
@@ -92,7 +92,7 @@ class Bank:
     def run(self, steps: Array, x: Floats) -> None:
         """Carry out `steps`, whose keys and slots are reserved, and fill in their answers."""
         keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
-        if np.isinf(self.bind(steps, x, NONE if keys is None else keys.argsort(kind="stable"))()):
+        if np.isinf(self.bind(steps, x, EMPTY if keys is None else keys.argsort(kind="stable"))()):
             self.check(steps, x)
 
     def check(self, steps: Array, x: Floats) -> None:
@@ -129,17 +129,17 @@ class Bank:
     ) -> list[OnlineModel]:
         """Each key's θ and scores, or only those of the `most` that have learned most."""
         chosen = (-self.models["learned"]).argsort(kind="stable")[:most]
-        memory = self._each(lambda array: array.take(chosen, axis=0))
-        models, views = memory.models, self._name(memory)
+        memory = self._map(lambda array: array.take(chosen, axis=0))
+        models, views = memory.models, self._named(memory)
         others: dict[str, Any] = {"key": [keys[k] if keys else None for k in chosen.tolist()]}
         others |= {"learned": models["learned"], "jumps": models["jumps"]}
         others["noise"] = np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan)
         return tabulate(OnlineModel, features, self.theta(views), others | scores.figures(models))
 
-    def save(self, slots: Array = NONE) -> dict[str, Array]:
+    def save(self, slots: Array = EMPTY) -> dict[str, Array]:
         """A copy of everything learned, and of the pending forecasts in these slots."""
-        copy = self._each(lambda array: copied(array[: self.keys]))
-        return self._name(copy) | self._pending(self._memory.pending[slots])
+        copy = self._map(lambda array: copied(array[: self.keys]))
+        return self._named(copy) | self._pending(self._memory.pending[slots])
 
     def restore(self, saved: Arrays, keys: int) -> None:
         """Take over what `save` gave. Its pending forecasts take the first slots, in order."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from online_lr.schema.results import Theta
 from online_lr.settings import Settings
-from online_lr.settings.options import LEARNERS, spell
+from online_lr.settings.options import LEARNERS
 from online_lr.utils.arrays import Array, Arrays, Floats
 from online_lr.utils.errors import UsageError
 
@@ -36,10 +36,10 @@ class LeastSquares:
 
 
 class Learner(ABC):
-    """The side of a learner that is not compiled. `own` is always what `name` returned."""
+    """The side of a learner that is not compiled. `own` is always what `views` returned."""
 
     options: tuple[str, ...] = ()
-    """Those that it takes of the options that not every learner has."""
+    """Which it takes of `learning_rate` and `half_life`."""
     keeps_memo = False
     """Whether a forecast's memo matters, and so belongs in a checkpoint."""
 
@@ -51,7 +51,7 @@ class Learner(ABC):
         """Its state, with no keys yet: a named tuple of arrays whose first axis is the key."""
 
     @abstractmethod
-    def name(self, state: Any) -> dict[str, Array]:
+    def views(self, state: Any) -> dict[str, Array]:
         """Views of all that the state holds, with no padding, by their names in a checkpoint."""
 
     @abstractmethod
@@ -86,4 +86,5 @@ def check_options(settings: Settings) -> None:
     for option in ("learning_rate", "half_life"):
         if getattr(settings, option) and option not in find(settings.learner).options:
             others = " and ".join(name for name in LEARNERS if option in find(name).options)
-            raise UsageError(f"{spell(option)} is for {others}, not for {settings.learner}.")
+            name = "A learning rate" if option == "learning_rate" else "A half-life"
+            raise UsageError(f"{name} is for {others}, not for {settings.learner}.")

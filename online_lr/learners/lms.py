@@ -37,7 +37,7 @@ class Lms(Learner):
     def allocate(self) -> State:
         return State(zeros((0, padded(self.width + 1))))
 
-    def name(self, state: State) -> dict[str, Array]:
+    def views(self, state: State) -> dict[str, Array]:
         return {"theta": state.theta[:, : self.width + 1]}
 
     def theta(self, own: Arrays, model: Arrays) -> Theta:

@@ -50,7 +50,7 @@ class Rls(Learner):
         row = padded(self.width + 1)
         return State(zeros((0, 3, row)), zeros((0, self.width, row)))
 
-    def name(self, state: State) -> dict[str, Array]:
+    def views(self, state: State) -> dict[str, Array]:
         moments, factor = (array[..., : self.width + 1] for array in state)
         rows = {"means": MEANS, "squares": SQUARES, "pivots": PIVOTS}
         return {name: moments[:, row] for name, row in rows.items()} | {"factor": factor}
@@ -90,7 +90,7 @@ class Rls(Learner):
     def merge(self, own: Arrays, parts: Arrays, weights: Floats) -> None:
         d, row = self.width, padded(self.width + 1)
         whole = State(zeros((1, 3, row)), zeros((1, d, row)))
-        named, apart = self.name(whole), parts["means"] - parts["means"][0]
+        named, apart = self.views(whole), parts["means"] - parts["means"][0]
         shift = np.average(apart, axis=0, weights=weights)
         named["means"][0], apart = parts["means"][0] + shift, apart - shift
         named["squares"][0] = parts["squares"].sum(axis=0) + weights @ np.square(apart)

@@ -70,7 +70,7 @@ class Sgd(Learner):
         products = zeros((0, 2 * (d <= MAX_SOLVED), d, row))
         return State(zeros((0,), BLEND), zeros((0, d + 1), EXPERTS), zeros((0, 2, row)), products)
 
-    def name(self, state: State) -> dict[str, Array]:
+    def views(self, state: State) -> dict[str, Array]:
         statistics, products = (array[..., : self.width + 1] for array in state[2:])
         named = fields(state.blend) | fields(state.experts)
         named |= {"moves": statistics[:, MOVES], "means": statistics[:, MEANS]}

@@ -9,7 +9,7 @@ from online_lr.utils.threads import Background
 
 IDLE_SECONDS = 5
 """A quiet feed is checkpointed after this long, even where checkpoints go by count."""
-TRANSACTION_SECONDS = 20
+COMMIT_SECONDS = 20
 
 
 class Checkpointer:
@@ -17,7 +17,7 @@ class Checkpointer:
         self, commit: Callable[[Checkpoint], object], every: Span, transactional: bool
     ) -> None:
         """Where `commit` ends a transaction, learning waits for it. It then also comes right after
-        the first records, and at least every `TRANSACTION_SECONDS`."""
+        the first records, and at least every `COMMIT_SECONDS`."""
         self._commit, self._every, self._transactional = commit, every, transactional
         self.unsaved = 0
         """Records since the last checkpoint."""
@@ -44,7 +44,7 @@ class Checkpointer:
         if self._writer.is_busy:
             return False
         self._writer.wait()  # A write that failed stops the run.
-        if self._transactional and (self.age >= TRANSACTION_SECONDS or not self._has_saved_records):
+        if self._transactional and (self.age >= COMMIT_SECONDS or not self._has_saved_records):
             return self.dirty
         if every.records:
             return self.dirty and time.monotonic() - self._moved_at >= IDLE_SECONDS

@@ -26,7 +26,7 @@ class Observer(Protocol):
     seconds: float
     """How long until it wants the next result."""
     models: int
-    """Of how many of the busiest keys."""
+    """How many keys' models that result should hold. The busiest are chosen."""
 
     def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
         """Called between blocks. `health` may be kept, and called later from any thread."""

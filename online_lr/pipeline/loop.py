@@ -29,7 +29,7 @@ class Loop(Generic[E]):
         self,
         job: Job,
         saved: Checkpoint,
-        build: Callable[[Checkpoint, int], E],
+        build: Callable[[Checkpoint], E],
         feed: Prefetcher[Batch],
         sinks: Mapping[str, Sink],
         checkpointer: Checkpointer | None,
@@ -48,7 +48,7 @@ class Loop(Generic[E]):
         return (self.model or self._saved).counts
 
     def run(self) -> None:
-        """Learn until the feed ends or the job is stopped. What is whole then is checkpointed."""
+        """Learn until the feed ends or the job is stopped. Then checkpoint, unless in mid-batch."""
         checkpointer, notify, whole = self._checkpointer, Notifier(self._job.observers), True
         try:
             for batch in self._pieces():

@@ -35,14 +35,14 @@ E = TypeVar("E", bound=Estimator)
 class Model(Generic[E]):
     """Features, an estimator with its scores, and counts."""
 
-    def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint, int], E]) -> None:
-        """`saved` has at least settings and columns. `build` makes the estimator from it and from
-        the number of lags, as `Checkpoint.bank` does."""
+    def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint], E]) -> None:
+        """`saved` has at least settings and columns. `build` makes the estimator from it, as
+        `Checkpoint.bank` does."""
         assert saved.columns
         self.settings, self.columns = saved.settings, saved.columns
         self.counts = copy.copy(saved.counts)
         self.features = Features(self.settings, self.columns, saved.keys)
-        self.estimator = build(saved, self.features.formula.lags)
+        self.estimator = build(saved)
         if saved.arrays:
             with checking_contents():
                 self.features.restore(saved.arrays)

@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 
 def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
-    job.source.check(settings)
     if not (state := settings.state) and job.source.is_live:
         state = f"online-lr-state/{Path(job.source.names[0]).name}"
         log.info("Keeping checkpoints in %s.", state)

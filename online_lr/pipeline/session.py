@@ -20,6 +20,7 @@ from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Job
 from online_lr.pipeline.loop import Loop, Place
 from online_lr.pipeline.model import E, Model
+from online_lr.schema.dialect import Dialect
 from online_lr.settings import Settings
 from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.files import same_file
@@ -44,14 +45,18 @@ class Store:
 def session(
     job: Job,
     saved: Checkpoint,
-    build: Callable[[Checkpoint, int], E],
+    build: Callable[[Checkpoint], E],
     store: Store | None = None,
     choose: Chooser | None = None,
+    expected: Dialect | None = None,
 ) -> Iterator[Loop[E]]:
-    """A loop that carries on from `saved`, with its settings. `build` is as for `Model`."""
-    job.source.check(settings := saved.settings)
+    """A loop that carries on from `saved`, with its settings. `build` is as for `Model`, and the
+    last two are as for `Reader`."""
+    settings = saved.settings
     with ExitStack() as stack:
-        feed, resumed = _open_feed(job.source, saved, choose or partial(columns.choose, settings))
+        feed, resumed = _open_feed(
+            job.source, saved, choose or partial(columns.choose, settings), expected
+        )
         stack.callback(feed.close)
         saved = saved if resumed else saved.replace(position=feed.source.start(), dialects={})
         sinks = _open_files(job, saved, stack)
@@ -80,7 +85,7 @@ def session(
 def read_whole(
     job: Job,
     saved: Checkpoint,
-    build: Callable[[Checkpoint, int], E],
+    build: Callable[[Checkpoint], E],
     choose: Chooser | None = None,
 ) -> tuple[Model[E], Place]:
     """Run a model over all of a source, for an answer that a part of it cannot give.
@@ -97,7 +102,9 @@ def read_whole(
         return loop.model, loop.place()
 
 
-def _open_feed(source: Input, saved: Checkpoint, choose: Chooser) -> tuple[Prefetcher[Batch], bool]:
+def _open_feed(
+    source: Input, saved: Checkpoint, choose: Chooser, expected: Dialect | None
+) -> tuple[Prefetcher[Batch], bool]:
     """The feed, and whether it carries on from the saved position.
 
     The position is tried first even if the model may move, so that a command with `--new-source`
@@ -106,8 +113,7 @@ def _open_feed(source: Input, saved: Checkpoint, choose: Chooser) -> tuple[Prefe
     settings = saved.settings
 
     def open_at(at: Checkpoint) -> Prefetcher[Batch]:
-        known = at.columns, at.dialects
-        reader = Reader(settings, choose, *known, source.is_live, at.expected_dialect)
+        reader = Reader(settings, choose, at.columns, at.dialects, source.is_live, expected)
         return Prefetcher(source.open(settings, at.position, reader.columns_used), reader)
 
     may_move = settings.new_source or not saved.counts.records or saved.origin == "refit"

@@ -41,7 +41,7 @@ class ModelResult(Equation, frozen=True, kw_only=True):
     intercept_standard_error: float | None = None
 
 
-class OnlineModel(ModelResult, frozen=True):
+class OnlineModel(ModelResult, frozen=True, kw_only=True):
     recent_rmse: float
     recent_mae: float
     recent_baseline_rmse: float
@@ -49,7 +49,7 @@ class OnlineModel(ModelResult, frozen=True):
     jumps: int
 
 
-class FittedModel(ModelResult, frozen=True):
+class FittedModel(ModelResult, frozen=True, kw_only=True):
     r_squared: float
     residual_sd: float
     collinear: dict[str, list[str]]
@@ -90,12 +90,12 @@ class Result(Value, Generic[M], frozen=True, kw_only=True):
         return sorted(chosen, key=lambda model: model.key or "")
 
 
-class GroupResult(Result[OnlineModel], frozen=True):
+class GroupResult(Result[OnlineModel], frozen=True, kw_only=True):
     partitions: list[int]
     split_keys: dict[str, list[int]]
 
 
-class Refit(Result[FittedModel], frozen=True):
+class Refit(Result[FittedModel], frozen=True, kw_only=True):
     method: str
     converged: bool | None = None
     iterations: int | None = None
@@ -122,13 +122,13 @@ class FullFit(Equation, frozen=True):
     """From the online slopes, with each column in units of its standard deviation."""
 
 
-class ComparedModel(OnlineModel, frozen=True):
+class ComparedModel(OnlineModel, frozen=True, kw_only=True):
     verdicts: list[Verdict]
     contenders: dict[str, Errors]
     refit: FullFit
 
 
-class Compared(Result[ComparedModel], frozen=True):
+class Compared(Result[ComparedModel], frozen=True, kw_only=True):
     no_change: str
     scored: int
     verdicts: list[Verdict]
@@ -144,7 +144,7 @@ class PredictedFile(Value, frozen=True):
     baseline_rmse: float
 
 
-class Predicted(Result[OnlineModel], frozen=True):
+class Predicted(Result[OnlineModel], frozen=True, kw_only=True):
     file: PredictedFile
 
 
@@ -199,12 +199,12 @@ class Changes(Value, frozen=True):
     models: list[ModelChange]
 
 
-class Diff(Inspected, frozen=True):
+class Diff(Inspected, frozen=True, kw_only=True):
     before: Inspected
     changes: Changes
 
 
-class RolledBack(Inspected, frozen=True):
+class RolledBack(Inspected, frozen=True, kw_only=True):
     rolled_back_to: int
     undo: int
     skip: bool

@@ -199,7 +199,7 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
 
     def __post_init__(self) -> None:
         for name, other in (_NEEDS | (_NEEDS_WITH_TARGET if self.target else {})).items():
-            if getattr(self, name) != getattr(Settings, name) and getattr(self, other) in (
+            if self.asks_for(name) and getattr(self, other) in (
                 None,
                 (),
             ):
@@ -214,6 +214,10 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
             )
         if len(self.time) > 2:
             raise UsageError("--time takes one column, or two: a date and a time of day.")
+
+    def asks_for(self, name: str) -> bool:
+        """Whether the user has set an option to something else than its default."""
+        return name in self.given and getattr(self, name) != getattr(Settings, name)
 
     @property
     def timed(self) -> bool:
@@ -248,7 +252,7 @@ def parse(name: str, given: str | Sequence[str]) -> Any:
     if OPTIONS[name].metadata["repeats"]:
         return tuple(sorted(set(map(read, items))))
     if read is names and not is_text:  # An item is one name, even if it has a comma.
-        return tuple(item.strip() for item in items)
+        return tuple(item.strip() for item in items if item.strip())
     if len(items) != 1 and not isinstance(getattr(Settings, name), tuple):
         raise ValueError("expected one value, not a list")
     return read(",".join(items)) if items else ()

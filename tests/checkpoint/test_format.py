@@ -81,3 +81,10 @@ def test_history_is_bounded_dense_at_first_and_still_has_yesterday():
     hours = [(now - then) / 3600 for then in kept.values()]
     assert len(kept) <= 54 and set(range(number - 9, number + 1)) <= set(kept)
     assert any(22 <= age <= 26 for age in hours) and max(hours) > 12 * 24
+
+
+def test_saved_settings_are_not_held_to_the_rules_for_given_ones(cli, saved):
+    document = format.decode(saved[1])
+    document.state["settings"]["price"] = "a"  # 0.1.0 took this without --join.
+    add_to_folder(document)
+    assert cli("replay feed.csv --state s")["models"] == saved[0]["models"]

@@ -145,3 +145,13 @@ def test_predict_with_keys_lags_and_a_horizon(cli):
 def test_what_is_no_checkpoint_gets_a_clear_message(cli, command):
     Path("x").write_text("hello")
     assert "checkpoint" in (error := cli.fails(command)) or "state folder" in error
+
+
+def test_rollback_with_skip_keeps_the_present_sources_form(cli):
+    frame(100).write_csv("point.csv")
+    for name in ("comma.csv", "more.csv"):
+        frame(100, seed=len(name)).write_csv(name, separator=";", decimal_comma=True)
+    cli("replay point.csv --target y --state s --decimal point")
+    cli("replay comma.csv --state s --new-source --decimal comma")
+    cli("rollback s --to 1 --skip")
+    assert cli("replay comma.csv more.csv --state s")["learned"] == 200

@@ -23,10 +23,8 @@ CHARTED_KEYS = 4
 class Comparison:
     """Every contender's predictions go to the spool, to be judged in a second pass."""
 
-    def __init__(
-        self, spool: Spool, river: bool, charts: bool, saved: Checkpoint, lags: int
-    ) -> None:
-        self._online = saved.bank(lags)
+    def __init__(self, spool: Spool, river: bool, charts: bool, saved: Checkpoint) -> None:
+        self._online = saved.bank()
         self.results, self.save, width = self._online.results, self._online.save, self._online.width
         # Unguarded rls is least squares on the past, refitted at every record.
         self._walk = Bank(replace(saved.settings, learner="rls", guard=False), width)

@@ -38,7 +38,7 @@ class Fit:
 
     @cached_property
     def residual_squares(self) -> Floats:
-        """The least sum, less the ridge's share of it, plus what an unfinished descent has left."""
+        """The least sum, less the ridge's part of it, plus what an unfinished descent has left."""
         d, solution = self.slopes.shape[1], self.solution
         miss = self.slopes - solution.slopes
         excess = np.einsum("ki,kij,kj->k", miss, solution.centred[:, :d, :d], miss)

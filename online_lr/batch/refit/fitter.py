@@ -20,14 +20,14 @@ from online_lr.utils.errors import UsageError
 
 
 class Fitter:
-    def __init__(self, spool: Spool, saved: Checkpoint, lags: int) -> None:
+    def __init__(self, spool: Spool, saved: Checkpoint) -> None:
         self._settings = settings = saved.settings
         if settings.learning_rate and settings.method == "exact":
             raise UsageError("A learning rate is for the methods batch-gd and sgd.")
         # An online bank picks the records to fit, and keeps their ranges and the baseline's errors.
         # Unless the guard needs its predictions, it learns nothing.
         screen = replace(settings, learner="sgd" if settings.guard else "lms", learning_rate=0.0)
-        self._screen = saved.replace(settings=screen).bank(lags)
+        self._screen = saved.replace(settings=screen).bank()
         self._regression = Regression(settings, self._screen.width, spool)
         self._solved: tuple[Fit, dict[str, Floats]] | None = None
 

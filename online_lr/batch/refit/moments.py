@@ -20,7 +20,7 @@ from online_lr.utils.vectors import LANES, broadcast, fma, load, maximum, padded
 BATCH = 16
 """A key's records are summed so many at a time, whatever the blocks that they come in."""
 ROUNDING_GROWTH = 1e-4
-"""Long sums round more, by this share for each record."""
+"""Long sums round more, by this fraction for each record."""
 TOTALS = np.dtype([("learned", "i8"), ("time", "i8"), ("halvings", "f8"), ("decays", "f8", BATCH)])
 
 

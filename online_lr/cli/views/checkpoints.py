@@ -80,7 +80,8 @@ def diff(b: Diff) -> Parts:
     counts |= {name: (a.skipped.get(name, 0), b.skipped.get(name, 0)) for name in changes.skipped}
     rows = [["saved", a.saved_at, b.saved_at, ""]]
     rows += [[n, f"{old:,}", f"{new:,}", f"{new - old:+,}"] for n, (old, new) in counts.items()]
-    rows += [[name, str(old), str(new), ""] for name, (old, new) in changes.settings.items()]
+    both = [msgspec.convert(each.settings, Settings) for each in (a, b)]
+    rows += [[n, *(describe(n, getattr(each, n)) for each in both), ""] for n in changes.settings]
     if changes.models and not b.is_keyed:
         rows += _model_changes(a.models[0], b.models[0], changes.models[0])
     yield table(["", "A", "B", "change"], rows)
