@@ -35,6 +35,16 @@ def pair(count, seed=0):
     return x[:, None], 0.05 * x + 100 + random.normal(size=count)
 
 
+def walk(count, seed=0, step=1e-4):
+    return 100 * np.exp(np.cumsum(np.random.default_rng(seed).normal(0, step, count)))
+
+
+def hedged(count, seed=0):
+    """A walk x, and y = 5 + 1.5x + noise."""
+    x = walk(count, seed)
+    return x, 5 + 1.5 * x + np.random.default_rng(seed + 1000).normal(0, 0.02, count)
+
+
 def steady(count, width=3, seed=0):
     random = np.random.default_rng(seed)
     x = random.normal(size=(count, width))
@@ -77,6 +87,16 @@ def theta(model):
         return [model.intercept, *model.coefficients.values()]
     (model,) = model.get("models", [model])
     return [model["intercept"], *model["coefficients"].values()]
+
+
+def own_theta(model):
+    """The same, of a forecasting learner before it is shrunk."""
+    (model,) = model.get("models", [model])
+    return theta(model.get("unshrunk", model))
+
+
+def output(name="out.csv"):
+    return pl.read_csv(name, infer_schema_length=None)
 
 
 def rmse(errors):

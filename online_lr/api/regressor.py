@@ -21,7 +21,9 @@ from online_lr.checkpoint import folder
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.bank import Bank
 from online_lr.learners.base import check_options
+from online_lr.learners.state import NO_ANCHOR
 from online_lr.schema.counts import HELD_BACK, UNUSABLE, Counts, Reason
+from online_lr.schema.records import Columns
 from online_lr.schema.results import OnlineModel
 from online_lr.schema.steps import STEP, Action, Flag
 from online_lr.settings import Settings
@@ -234,7 +236,7 @@ class OnlineRegressor(Regressor):
             warnings.warn(message, stacklevel=3)
 
     def _result(self) -> OnlineModel:
-        return self._bank.results(self._names.known, ())[0]  # type: ignore[arg-type]
+        return self._bank.results(Columns("y", self._names.known, []), ())[0]  # type: ignore[arg-type]
 
     @property
     def intercept(self) -> float:
@@ -252,7 +254,7 @@ class OnlineRegressor(Regressor):
 
     @property
     def scores(self) -> dict[str, float]:
-        """`rmse`, `mae` and `baseline_rmse` over the model's life, and each as `recent_…`."""
+        """The errors over the model's life and each as `recent_…`, the noise and the jumps."""
         result = self._result()
         names = [name for name in result.__struct_fields__ if name.endswith(("rmse", "mae"))]
         return {name: getattr(result, name) for name in (*names, "noise", "jumps")}
@@ -309,6 +311,12 @@ class OnlineRegressor(Regressor):
         absences = zip(names, saved.extra.get("absent", ()), strict=False)
         features = FeatureNames(list(names), {name: count for name, count in absences if count})
         own = bank.only(saved.keys.index(key) if key is not None else 0, self._settings())
+        if own.models["anchor"][0] == own.width:  # It forecasts a target that is no feature.
+            if own.models["learner_weight"][0] < 1:
+                own = own.widened(own.scores["last"].tolist())
+                features = FeatureNames([*names, saved.columns.target])
+            else:
+                own.models["anchor"] = NO_ANCHOR
         self._adopt(features, own, Counts(skipped={} if saved.keys else saved.counts.skipped))
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:

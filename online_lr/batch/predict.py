@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 class Frozen:
     """A bank that only predicts, and keeps score on this file."""
 
-    def __init__(self, bank: Bank) -> None:
-        bank.freeze()
+    def __init__(self, bank: Bank, carry_on: bool) -> None:
+        bank.freeze(keeps_baselines=carry_on)
         self.bank, self.predicted, self.unknown = bank, 0, 0
         self.reserve, self.results, self.save = bank.reserve, bank.results, bank.save
 
@@ -43,7 +43,7 @@ class Frozen:
 
 def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> Predicted:
     """With `carry_on`, the file follows the checkpoint's feed, and lags reach back into that."""
-    frozen, columns = Frozen(saved.bank()), saved.columns
+    frozen, columns = Frozen(saved.bank(), carry_on), saved.columns
     assert columns
     settings = replace(settings, **{name: getattr(saved.settings, name) for name in MODEL_OPTIONS})
     needed = columns.inputs if settings.join else names_in(*Formula(columns, False).features)
@@ -66,6 +66,8 @@ def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> 
         raise UsageError(problem)
     if frozen.unknown:
         log.warning("%s records get no prediction: their key has no model.", f"{frozen.unknown:,}")
-    errors = scores.overall(frozen.bank.models)
-    file = PredictedFile(counts.records, frozen.predicted, frozen.unknown, **errors)
+    # With one record for each key there are no baselines, but there are still errors.
+    sums = frozen.bank.scores if frozen.bank.scores["scored"].any() else frozen.bank.spare_scores
+    scored, errors = int(sums["scored"].sum()), scores.overall(sums)
+    file = PredictedFile(counts.records, frozen.predicted, frozen.unknown, scored, **errors)
     return extended(saved.result(), Predicted, file=file)

@@ -11,6 +11,7 @@ import numpy as np
 from online_lr.checkpoint import format, migrations
 from online_lr.features.expressions import Formula
 from online_lr.learners.bank import Bank
+from online_lr.learners.state import NO_ANCHOR
 from online_lr.outputs.sink import Written
 from online_lr.schema.counts import Counts
 from online_lr.schema.dialect import Dialect
@@ -54,7 +55,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         arrays, state = self.arrays, msgspec.structs.asdict(self)
         del state["arrays"], state["version"]
         if self.columns:
-            theta = Bank(self.settings, len(self.columns.features)).theta(arrays)
+            theta, _ = Bank(self.settings, len(self.columns.features)).theta(arrays)
             arrays = arrays | {"theta": np.c_[theta.intercept, theta.coefficients]}
         state["settings"] = saved_settings(self.settings)
         return format.encode(format.Document(format.VERSION, state, arrays))
@@ -69,7 +70,8 @@ class Checkpoint(msgspec.Struct, frozen=True):
                 "This checkpoint is from before the first record. It has no model yet."
             )
         formula = Formula(self.columns, joined=bool(self.settings.join))
-        bank = Bank(self.settings, len(formula.features), formula.lags)
+        anchor = formula.place_of_target() if self.settings.horizon else NO_ANCHOR
+        bank = Bank(self.settings, len(formula.features), formula.lags, anchor)
         if self.arrays:
             with checking_contents():
                 bank.restore(self.arrays, len(self.keys) if self.settings.key else 1)
@@ -78,12 +80,16 @@ class Checkpoint(msgspec.Struct, frozen=True):
     def with_bank(self, bank: Bank) -> "Checkpoint":
         """With other models, which have the same forecasts pending."""
         slots = np.arange(len(self.arrays["pending.prediction"]))
-        kept = {n: a for n, a in self.arrays.items() if not n.startswith(("learner.", "pending."))}
+        kept = {
+            n: a
+            for n, a in self.arrays.items()
+            if not n.startswith(("learner.", "pending.", "spare."))
+        }
         return self.replace(arrays=kept | bank.save(slots))
 
     def result(self) -> Result[OnlineModel]:
         columns, learner = self.columns, self.settings.learner
-        models = self.bank().results(columns.features, self.keys) if columns else []
+        models = self.bank().results(columns, self.keys) if columns else []
         return Result.of(self.counts, columns.target if columns else None, models, learner)
 
 

@@ -108,7 +108,7 @@ def _at_present(then: Checkpoint, now: Checkpoint) -> Checkpoint:
         raise UsageError("--skip cannot go forward. To undo a rollback, leave it out.")
     pending = {name: array for name, array in now.arrays.items() if name.startswith("pending.")}
     # Forecasts that other models made are not scored.
-    pending["pending.baseline"] = np.full_like(pending["pending.baseline"], np.nan)
+    pending["pending.prediction"] = np.full_like(pending["pending.prediction"], np.nan)
     bank = then.replace(arrays=then.arrays | pending).bank()
     bank.reserve(len(now.keys))
     counts = Counts(now.counts.records, then.counts.learned, now.counts.skipped)

@@ -12,7 +12,7 @@ import numpy as np
 from online_lr.checkpoint.format import VERSION, Document
 from online_lr.features.expressions import Formula
 from online_lr.schema.records import Columns
-from online_lr.utils.arrays import Array, under
+from online_lr.utils.arrays import Array, Arrays, under
 
 
 def upgrade(document: Document) -> Document:
@@ -38,7 +38,8 @@ def _manifest_from_1(message: dict[str, Any]) -> dict[str, Any]:
 _PREFIXES = {"clocks.": "clock.", "quotes.": "quote.", "pending.": "next_row.", "models.": "model."}
 _PREFIXES |= {f"waiting_{name}": f"waiting.{name}" for name in ("key", "serial", "due", "x")}
 _PREFIXES |= {"waiting_seen": "horizon.seen"}
-_PREFIXES |= {f"columns.{n}": f"range.{n}" for n in ("last", "low", "high", "inner_")}
+_PREFIXES |= {f"columns.{n}": f"range.{n}" for n in ("last", "low", "high")}
+_SUMS = ("squared", "absolute", "baseline_squared")
 _OF_LEARNER = {
     "lms": {"theta": "columns.theta"},
     "rls": {"means": "columns.mean", "squares": "columns.spread", "pivots": "columns.pivot"},
@@ -61,6 +62,10 @@ def _checkpoint_from_1(document: Document) -> Document:
         arrays |= {new + name: array for name, array in under(prefix, old).items()}
     for name in ("trust", "blend_variance", "until_solve"):
         del arrays[f"model.{name}"]
+    for name in ("scored", *(s + n for s in ("", "recent_") for n in _SUMS)):
+        arrays[f"score.{name}"] = arrays.pop(f"model.{name}")
+    formula = Formula(columns, bool(state["settings"]["join"]))
+    arrays |= _new_in_2(arrays, formula.place_of_target() if state["settings"]["horizon"] else -1)
 
     arrays |= {f"learner.{new}": old[name] for new, name in _OF_LEARNER[learner].items()}
     matrices = old["matrices"][..., : len(columns.features) + 1]
@@ -69,7 +74,7 @@ def _checkpoint_from_1(document: Document) -> Document:
     elif matrices.shape[1]:
         arrays["learner.products"] = matrices
 
-    windows = [call for call in Formula(columns, bool(state["settings"]["join"])).calls if call.n]
+    windows = [call for call in formula.calls if call.n]
     for name, array in old.items():
         if found := re.fullmatch(r"window(\d+)_(?:values\.)?(\w+)", name):
             arrays[f"derived.{windows[int(found[1])]}.{found[2]}"] = array
@@ -77,9 +82,39 @@ def _checkpoint_from_1(document: Document) -> Document:
     rows = np.searchsorted(old["ticket_numbers"], old.get("waiting_ticket", np.zeros(0, int)))
     for name in ("prediction", "baseline", "noise", "margin", "experience"):
         arrays[f"pending.{name}"] = old[f"tickets.{name}"][rows]
+    unknown, forecasts = np.full(len(rows), np.nan), arrays["pending.prediction"]
+    arrays |= {"pending.unshrunk": forecasts, "pending.level": forecasts, "pending.mean": unknown}
+    arrays["pending.prediction"] = np.where(np.isnan(arrays["pending.baseline"]), np.nan, forecasts)
     if learner == "sgd":
         arrays["pending.memo"] = old["tickets.guesses"][rows]
+        arrays["learner.target_squares"] = np.zeros(len(matrices))
     return Document(2, state, arrays)
+
+
+def _new_in_2(old: Arrays, anchor: int) -> dict[str, Array]:
+    """A forecast stays the learner's own until the next label. The mean's past errors are lost."""
+    learned, last = old["model.learned"], old["range.last"]
+    target, keys = last[:, -1], len(learned)
+    new: dict[str, Array] = {}
+    new |= {f"model.{n}": np.zeros(keys, np.int64) for n in ("since", "probation", "returns")}
+    new |= {f"model.{n}": np.zeros(keys) for n in ("change_variance", "mean_weight")}
+    new |= {f"model.{n}_evidence": np.zeros((keys, 3)) for n in ("mean", "learner")}
+    new |= {"model.age": learned, "model.review_at": learned, "model.anchor": np.full(keys, anchor)}
+    new |= {"model.learner_weight": (learned > 0) * 1.0, "model.level": target}
+    new |= {"model.typical_size": np.abs(target)}
+    new |= {"model.held_moves": old["model.held"], "model.held_target": target}
+    new |= {
+        "model.in_doubt": np.zeros(keys, bool),
+        "range.leap": (old["range.high"] - old["range.low"]) / 5,
+    }
+    new |= {"range.window_low": old["range.low"], "range.window_high": old["range.high"]}
+    new |= {"score.targets": np.minimum(learned, 1), "score.last": target, "score.mean": target}
+    new["score.mean_squared"] = np.where(old["score.scored"] > 0, np.nan, 0.0)
+    new["score.recent_mean_squared"] = old["score.recent_baseline_squared"]
+    if "clock.latest" in old:
+        new["clock.usual_step"] = np.zeros(len(old["clock.latest"]))
+        new["clock.leap"] = np.zeros_like(old["clock.leap"])
+    return new
 
 
 _CHECKPOINT_STEPS = {1: _checkpoint_from_1}

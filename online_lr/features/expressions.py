@@ -50,6 +50,13 @@ class Formula:
         self.lags = len({call.n for call in self.calls if call.function == "lag"})
         """How many distinct ones there are."""
 
+    def place_of_target(self) -> int:
+        """Among the features, or else the place after them."""
+        spellings = [*self.features, self.target]
+        if self.target not in self.features:  # A name may be spelled in another case.
+            spellings = [fold(str(each)) for each in spellings]
+        return spellings.index(spellings[-1])
+
 
 def parse(text: str, columns: Collection[str] | None) -> Expression:
     """Read an expression in which the names of `columns` stand for themselves, however odd.
@@ -151,17 +158,3 @@ def walk(*expressions: Expression, into_lags: bool = True) -> Iterator[Expressio
 
 def names_in(*expressions: Expression, into_lags: bool = True) -> list[str]:
     return [part for part in walk(*expressions, into_lags=into_lags) if isinstance(part, str)]
-
-
-def change_over(expression: Expression) -> int:
-    """For a `diff` or a `ret`, scaled or not, over how many records it is. Otherwise 0."""
-    match expression:
-        case Call("-", (x, Call("lag", (before,), n))) if x == before:
-            return n
-        case Call("-", (Call("/", (x, Call("lag", (before,), n))), 1.0)) if x == before:
-            return n
-        case Call("log", (Call("/", (x, Call("lag", (before,), n))),)) if x == before:
-            return n
-        case Call("*" | "/", (change, float())) | Call("*", (float(), change)):
-            return change_over(change)
-    return 0

@@ -12,13 +12,16 @@ from online_lr.utils.errors import UsageError
 from online_lr.utils.jit import inline, kernel
 
 MAX_WAITING = 20_000_000
+DAY = 86_400 * 10**6
 NONE = -1
 
 # Each key's waiting records are a linked list of slots. The learner keeps each forecast under its
 # slot's number. Within a block a key reuses its own spare slots: they are still in the cache, and
 # the learner may take the keys in any order.
+# Where time leaps far past all their labels, the waiting records are parked at the head of the list
+# until the first record after the leap is due. The clock may yet be set back.
 SLOT = np.dtype([("key", "i4"), ("next", "i4"), ("serial", "i8"), ("due", "i8")])
-_LISTS = ("first", "last", "length", "first_spare", "spare_count")
+_LISTS = ("first", "last", "length", "parked", "parked_until", "first_spare", "spare_count")
 QUEUE = np.dtype([(name, "i8") for name in (*_LISTS, "seen")])
 
 
@@ -27,6 +30,8 @@ class _Rule(NamedTuple):
     """In records, or if `timed` in microseconds."""
     timed: bool
     max_gap: int
+    leap: int
+    """A step in time that parks the waiting records."""
 
 
 class _Waiting(NamedTuple):
@@ -38,8 +43,11 @@ class _Waiting(NamedTuple):
 
 
 class Horizon:
-    def __init__(self, width: int, ahead: Span, max_gap: Span) -> None:
-        self._rule = _Rule(int(ahead.records) or ahead.micros, bool(ahead.micros), max_gap.micros)
+    def __init__(self, width: int, ahead: Span, max_gap: Span | None) -> None:
+        span = int(ahead.records) or ahead.micros
+        # A forecast for a day or more is meant to reach over weekends and holidays.
+        gap = (max_gap or ahead).micros if max_gap or ahead.micros < DAY else max(span, 7 * DAY)
+        self._rule = _Rule(span, bool(ahead.micros), gap, min(gap + 20 * span, 2**62))
         self._queues, self._slots = np.zeros(0, QUEUE), np.zeros(0, SLOT)
         self._x, self._free, self._free_count = np.zeros((0, width)), np.zeros(0, np.int32), 0
 
@@ -94,7 +102,7 @@ class Horizon:
         self._slots, self._x = grown(self._slots, count), grown(self._x, count)
         self._free = grown(self._free, count)
         fill(self.views(keys, slice(count)), saved)
-        _relink(self._queues, self._slots, np.argsort(saved["waiting.serial"]))
+        _relink(self._rule, self._queues, self._slots, np.argsort(saved["waiting.serial"]))
 
 
 @kernel
@@ -111,11 +119,18 @@ def _schedule(
     for i in range(len(keys)):
         queue, has_target = waiting.queues[keys[i]], abs(y[i]) <= LARGEST
         now = times[i] if rule.timed else queue.seen
-        # If the clock was set back, all that waits is from a time that never was.
-        void = queue.length > 0 and slots[queue.last].due > now + rule.ahead
-        action = Action.LABEL
-        while queue.length and (void or slots[queue.first].due <= now):
-            too_late = void or now - slots[queue.first].due > rule.max_gap
+        step = now + rule.ahead - slots[queue.last].due if queue.length else 0
+        if (
+            step < 0
+        ):  # The clock was set back, so the latest records are from a time that never was.
+            lost += _drop_after(now + rule.ahead, queue, slots)
+        elif queue.parked and (now >= queue.parked_until or step > rule.leap):
+            for _ in range(queue.parked):
+                _pop(queue, slots)
+            lost, queue.parked = lost + queue.parked, 0
+        action, may_label = Action.LABEL, not queue.parked and step <= rule.leap
+        while may_label and queue.length and slots[queue.first].due <= now:
+            too_late = now - slots[queue.first].due > rule.max_gap
             if rule.timed and not has_target and not too_late:
                 break
             number = _pop(queue, slots)
@@ -133,7 +148,7 @@ def _schedule(
             number, free_count = waiting.free[free_count - 1], free_count - 1
         slots[number].key, slots[number].serial = keys[i], queue.seen
         slots[number].due, queue.seen = now + rule.ahead, queue.seen + 1
-        _append(queue, slots, number)
+        _append(rule, queue, slots, number)
         _write(steps[made], keys[i], number, times[i], y[i], Action.FORECAST)
         for j in range(len(columns)):
             x[made, j] = waiting.x[number, j] = columns[j, i]
@@ -147,14 +162,30 @@ def _schedule(
 
 
 @kernel
-def _relink(queues: Array, slots: Array, in_order: Array) -> None:
+def _relink(rule: _Rule, queues: Array, slots: Array, in_order: Array) -> None:
     for number in in_order:
-        _append(queues[slots[number].key], slots, number)
+        _append(rule, queues[slots[number].key], slots, number)
 
 
 @inline
-def _append(queue: Struct, slots: Array, number: int) -> None:
+def _drop_after(due: int, queue: Struct, slots: Array) -> int:
+    """Keep only the records that are due by then. Return how many others there were."""
+    kept, number = 0, queue.first
+    while slots[number].due <= due:
+        kept, queue.last, number = kept + 1, number, slots[number].next
+    first, dropped = queue.first, queue.length - kept
+    queue.first, queue.parked = number, 0
+    for _ in range(dropped):
+        _pop(queue, slots)
+    queue.first = first
+    return int(dropped)
+
+
+@inline
+def _append(rule: _Rule, queue: Struct, slots: Array, number: int) -> None:
     if queue.length:
+        if slots[number].due - slots[queue.last].due > rule.leap:
+            queue.parked, queue.parked_until = queue.length, slots[number].due
         slots[queue.last].next = number
     else:
         queue.first = number

@@ -70,7 +70,7 @@ class Features:
             self._join = Join([name in names_in(target) for name in names], max_age, self._bar)
             self._needed, self._of_target = [0], []
         if ahead := settings.horizon:
-            self._horizon = Horizon(len(features), ahead, settings.max_gap or ahead)
+            self._horizon = Horizon(len(features), ahead, settings.max_gap)
         self._reserve()
 
     @property

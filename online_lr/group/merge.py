@@ -82,7 +82,7 @@ def _keys(partitions: Mapping[int, Checkpoint]) -> list[str]:
 
 
 def _side_by_side(checkpoints: list[Checkpoint]) -> dict[str, Array]:
-    """Every array's first axis is the key or the waiting record, so only keys' numbers move."""
+    """Every array's rows go by key or by waiting record, so only keys' numbers move."""
     parts: dict[str, list[Array]] = {}
     keys = 0
     for each in checkpoints:

@@ -8,9 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from online_lr.learners import base, loop, scores
-from online_lr.learners.state import LAST, MODEL, PENDING, RANGES, SCORE_FIELDS, Memory, parameters
-from online_lr.schema.results import OnlineModel, Theta, tabulate
+from online_lr.learners import base, loop, scores, shrinkage
+from online_lr.learners.state import (
+    LAST,
+    MODEL,
+    NO_ANCHOR,
+    PENDING,
+    RANGES,
+    SCORE,
+    SUMS,
+    Memory,
+    parameters,
+)
+from online_lr.schema.records import Columns
+from online_lr.schema.results import OnlineModel, Theta, Unshrunk, tabulate
 from online_lr.schema.steps import STEP, Flag
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Arrays, Floats, copied, fields, fill, grown, under, zeros
@@ -22,22 +33,35 @@ MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given all its records at once."""
 EMPTY = np.zeros(0, np.int64)
 
+_ADDED_UP = [f"score.{name}" for name in ("scored", "targets", *SUMS)]
+_ADDED_UP += [f"model.{name}" for name in ("learned", "weight", "age", "calibrated")]
+_AVERAGED = [
+    *(f"score.recent_{name}" for name in SUMS),
+    "score.mean",
+    "model.variance",
+    "model.typical_error",
+]
+
 _entry_points: dict[tuple[Any, str], Callable[..., float]] = {}
 
 
 class Bank:
     """Owns the models' arrays, and keeps them fit for a kernel that checks no bounds."""
 
-    def __init__(self, settings: Settings, width: int, lags: int = 0) -> None:
-        """For `width` features, among which there are so many distinct `lags`."""
+    def __init__(
+        self, settings: Settings, width: int, lags: int = 0, anchor: int = NO_ANCHOR
+    ) -> None:
+        """For `width` features, among which there are so many distinct `lags`. Forecasts are shrunk
+        towards the column `anchor`, which holds the target's current value."""
         if width > MAX_FEATURES:
             raise UsageError(f"There are {width:,} features. The limit is {MAX_FEATURES:,}.")
-        self.settings, self.width, self.lags, self.keys = settings, width, lags, 0
-        self.learner = base.find(settings.learner)(settings, width)
+        self.settings, self.width, self._lags, self._anchor = settings, width, lags, anchor
+        self.learner, self.keys = base.find(settings.learner)(settings, width), 0
         row = padded(width + 1)
         self._memory = Memory(
             parameters(settings, lags),
             zeros((0,), MODEL),
+            zeros((0,), SCORE),
             zeros((0, len(RANGES), row)),
             self.learner.allocate(),
             zeros((0,), PENDING),
@@ -49,20 +73,41 @@ class Bank:
         return self._memory.models[: self.keys]
 
     @property
+    def scores(self) -> Array:
+        return self._memory.scores[: self.keys]
+
+    @property
+    def spare_scores(self) -> Array:
+        return self._memory.scores[self._capacity :][: self.keys]
+
+    @property
     def last(self) -> Floats:
         """Each key's latest features and target."""
         return self._memory.ranges[: self.keys, LAST, : self.width + 1]
+
+    @property
+    def _capacity(self) -> int:
+        return len(self._memory.models) // 2
+
+    def _with_spares(self) -> Array:
+        """The keys whose spare rows are in use."""
+        return np.flatnonzero((self.models["probation"] > 0) | self.models["in_doubt"])
 
     def _map(self, change: Callable[[Array], Array]) -> Memory:
         """The memory, with `change` applied to every array that has a key axis."""
         old = self._memory
         state = old.state._make(map(change, old.state))
-        return old._replace(models=change(old.models), ranges=change(old.ranges), state=state)
+        return old._replace(
+            models=change(old.models),
+            scores=change(old.scores),
+            ranges=change(old.ranges),
+            state=state,
+        )
 
     def _named(self, memory: Memory) -> dict[str, Array]:
         ranges = {f"range.{n}": memory.ranges[:, i, : self.width + 1] for i, n in enumerate(RANGES)}
         own = {f"learner.{name}": view for name, view in self.learner.views(memory.state).items()}
-        return fields(memory.models, "model.") | ranges | own
+        return fields(memory.models, "model.") | fields(memory.scores, "score.") | ranges | own
 
     def views(self, keys: slice = slice(None)) -> dict[str, Array]:
         """All that these keys have learned, by its names in a checkpoint."""
@@ -76,12 +121,21 @@ class Bank:
         """Make room for this many keys and pending forecasts."""
         if slots > len(self._memory.pending):
             self._memory = self._memory._replace(pending=grown(self._memory.pending, slots))
+        if keys > (old := self._capacity):
+            capacity, spares = max(keys, 2 * old), self._with_spares() if old else EMPTY
+
+            def grow(array: Array) -> Array:
+                larger = zeros((2 * capacity, *array.shape[1:]), array.dtype)
+                if old:
+                    larger[:old], larger[capacity + spares] = array[:old], array[old + spares]
+                return larger
+
+            self._memory = self._map(grow)
         if keys > self.keys:
-            self._memory = self._map(lambda array: grown(array, keys))
-            first, self.keys = self.keys, keys
+            first, self.keys, state = self.keys, keys, self._memory.state
             self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
-            new = self._memory.state._make(array[first:keys] for array in self._memory.state)
-            self.learner.initialise(self.learner.views(new))
+            self.models["anchor"][first:] = self._anchor
+            self.learner.initialise(self.learner.views(state._make(a[first:keys] for a in state)))
 
     def bind(self, steps: Array, x: Floats, order: Array = EMPTY) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
@@ -120,63 +174,96 @@ class Bank:
             _entry_points[key] = entry_point(kernel, module, *arguments)
         return partial(_entry_points[key], module, *arguments, x)
 
-    def theta(self, views: Arrays) -> Theta:
-        with np.errstate(all="ignore"):
-            return self.learner.theta(under("learner.", views), under("model.", views))
+    @np.errstate(all="ignore")
+    def theta(self, views: Arrays) -> tuple[Theta, Theta]:
+        """The θ that predicts, and the learner's own. Only in a forecast do they differ."""
+        own = self.learner.theta(under("learner.", views), model := under("model.", views))
+        return shrinkage.shrunk(own, model), own
 
     def results(
-        self, features: Sequence[str], keys: Sequence[str], most: int | None = None
+        self, columns: Columns, keys: Sequence[str], most: int | None = None
     ) -> list[OnlineModel]:
         """Each key's θ and scores, or only those of the `most` that have learned most."""
         chosen = (-self.models["learned"]).argsort(kind="stable")[:most]
         memory = self._map(lambda array: array.take(chosen, axis=0))
-        models, views = memory.models, self._named(memory)
+        models, (theta, own) = memory.models, self.theta(self._named(memory))
         others: dict[str, Any] = {"key": [keys[k] if keys else None for k in chosen.tolist()]}
         others |= {"learned": models["learned"], "jumps": models["jumps"]}
+        others |= {"scored": memory.scores["scored"], **scores.figures(memory.scores)}
         others["noise"] = np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan)
-        return tabulate(OnlineModel, features, self.theta(views), others | scores.figures(models))
+        if theta is not own:
+            others["unshrunk"] = tabulate(
+                Unshrunk, columns, own, {"weight": models["learner_weight"]}
+            )
+        return tabulate(OnlineModel, columns, theta, others)
 
     def save(self, slots: Array = EMPTY) -> dict[str, Array]:
         """A copy of everything learned, and of the pending forecasts in these slots."""
-        copy = self._map(lambda array: copied(array[: self.keys]))
-        return self._named(copy) | self._pending(self._memory.pending[slots])
+        saved = self._named(self._map(lambda array: copied(array[: self.keys])))
+        if len(keys := self._with_spares()):
+            spares = self._named(self._map(lambda array: array[self._capacity + keys]))
+            saved |= {f"spare.{name}": array for name, array in spares.items()}
+        return saved | self._pending(self._memory.pending[slots])
 
     def restore(self, saved: Arrays, keys: int) -> None:
         """Take over what `save` gave. Its pending forecasts take the first slots, in order."""
         self.reserve(keys, slots := len(saved["pending.prediction"]))
         fill(self.views() | self._pending(self._memory.pending[:slots]), saved)
+        if not np.isin(self.models["anchor"], range(NO_ANCHOR, self.width + 1)).all():
+            raise ValueError("an anchor is no column")
+        if len(spares := self._with_spares()):
+            for name, view in self._named(self._map(lambda array: array[self._capacity :])).items():
+                view[spares] = saved[f"spare.{name}"]
 
-    def freeze(self) -> None:
-        """From now on only predict, and keep new scores."""
-        self._memory.parameters["frozen"] = True
-        self.models[[*SCORE_FIELDS, "held"]] = 0
-        self.last[:, -1] = self._memory.pending["baseline"] = np.nan
+    def freeze(self, keeps_baselines: bool) -> None:
+        """From now on only predict, and keep new scores. Records that have no baseline yet are
+        scored apart, in the `spare_scores`."""
+        self._memory.parameters["frozen"], self.models["in_doubt"], self.spare_scores[:] = (
+            True,
+            False,
+            0,
+        )
+        names = [
+            n
+            for n in fields(self.scores)
+            if not keeps_baselines or n not in ("targets", "last", "mean")
+        ]
+        self.scores[names], self._memory.pending["baseline"] = 0, np.nan
 
     def only(self, key: int, settings: Settings) -> "Bank":
         """A bank with a copy of one key's model."""
         bank = Bank(settings, self.width)
-        bank.reserve(1)
-        fill(bank.views(), self.views(slice(key, key + 1)))
+        bank.keys, rows = 1, [key, self._capacity + key]
+        bank._memory = self._map(lambda array: copied(array[rows]))._replace(
+            parameters=bank._memory.parameters,
+            pending=bank._memory.pending,
+            scratch=bank._memory.scratch,
+        )
         return bank
 
     def warm_started(self, settings: Settings, fit: base.LeastSquares) -> "Bank":
         """A bank with this one's scores and guard, whose learner starts from `fit`."""
-        bank = Bank(settings, self.width, self.lags)
+        bank = Bank(settings, self.width, self._lags, self._anchor)
         bank.reserve(self.keys, slots := len(self._memory.pending))
-        views = bank.views()
+        views, models = bank.views(), bank.models
         kept = [name for name in views if not name.startswith(("learner.", "model.quantile"))]
         fill({name: views[name] for name in kept}, self.views())
-        bank.models["weight"] = fit.weight
+        models["weight"], models["age"], models["level"] = (
+            fit.weight,
+            models["learned"],
+            fit.means[:, -1],
+        )
+        models[["probation", "in_doubt", "held", "learner_weight", "learner_evidence"]] = 0
         bank._memory.pending[:slots] = self._memory.pending
-        bank._memory.pending["baseline"] = np.nan  # The fit made no forecasts to score.
-        bank.learner.warm_start(under("learner.", views), fit)
+        bank._memory.pending["prediction"] = np.nan  # The fit has made no forecasts to judge.
+        bank.learner.warm_start(under("learner.", views), fit, views)
         return bank
 
     def widened(self, values: Sequence[float]) -> "Bank":
         """This bank with more features, as if they had had these `values` so far."""
-        wider, d = Bank(self.settings, self.width + len(values), self.lags), self.width
+        wider, d = Bank(self.settings, self.width + len(values), self._lags), self.width
         wider.reserve(self.keys)
-        if not self.models["learned"].any():
+        if not (self.models["learned"].any() or (self.models["anchor"] != NO_ANCHOR).any()):
             return wider
         old, new = self.views(), wider.views()
         for name in old.keys() & new.keys():
@@ -184,28 +271,29 @@ class Bank:
             sizes = zip(old[name].shape, new[name].shape, strict=True)
             places = [range(a) if a in (b, d) else [*range(d), b - 1] for a, b in sizes]
             new[name][np.ix_(*places)] = old[name]
+        wider.models[["probation", "in_doubt"]] = 0
         for feature, value in enumerate(values, start=d):
-            for name in ("range.last", "range.low", "range.high"):
-                new[name][:, feature] = value
+            for name in set(RANGES) - {"leap"}:
+                new[f"range.{name}"][:, feature] = value
             if self.settings.intercept:
                 wider.learner.add_feature(under("learner.", new), feature, value)
         return wider
 
     def merged(self) -> "Bank":
         """One model that has learned the records of all this bank's, which forget nothing."""
-        if (used := self.models["learned"] > 0).sum() < 2:
-            return self.only(int(used.argmax()), self.settings)
-        whole = Bank(self.settings, self.width)
-        whole.reserve(1)
+        used = self.models["learned"] > 0
+        whole = self.only(int(used.argmax()), self.settings)
+        if used.sum() < 2:
+            return whole
         views, parts = whole.views(), {name: view[used] for name, view in self.views().items()}
         weights = parts["model.weight"]
-        for name, values in under("model.", parts).items():
-            if name.startswith("recent_") or name in ("variance", "typical_error"):
-                whole.models[name] = np.average(values, weights=weights)
-            elif name in (*SCORE_FIELDS, "learned", "weight", "calibrated"):
-                whole.models[name] = values.sum()
-        views["range.last"][0] = parts["range.last"][0]
-        views["range.low"][0] = parts["range.low"].min(axis=0)
-        views["range.high"][0] = parts["range.high"].max(axis=0)
+        for name in _ADDED_UP:
+            views[name][0] = parts[name].sum()
+        for name in _AVERAGED:
+            views[name][0] = np.average(parts[name], weights=weights)
+        views["range.low"][0], views["range.high"][0] = (
+            parts["range.low"].min(axis=0),
+            parts["range.high"].max(axis=0),
+        )
         self.learner.merge(under("learner.", views), under("learner.", parts), weights)
         return whole

@@ -32,7 +32,6 @@ class LeastSquares:
     factor: Floats
     pivots: Floats
     """The centred sums of products are RᵀDR. These are R, unit upper triangular, and D."""
-    noise_variance: Floats
 
 
 class Learner(ABC):
@@ -59,7 +58,8 @@ class Learner(ABC):
         """`model` holds the fields of `state.MODEL`."""
 
     @abstractmethod
-    def warm_start(self, own: Arrays, fit: LeastSquares) -> None: ...
+    def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
+        """`shared` holds the bank's other arrays, with the fit's own errors as the scores."""
 
     def initialise(self, own: Arrays) -> None:  # noqa: B027
         """Set up new keys, whose state is all zeros."""

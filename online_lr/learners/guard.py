@@ -1,27 +1,39 @@
-"""Tell a bad tick from a real jump, and notice a stuck feed.
+"""Keep bad ticks from doing lasting harm, while still following real jumps.
 
-A record is wild if its error is far beyond the typical one, or one of its values far outside all
-that came before. A wild record is held back. A run of them is a jump, and is learned.
+A record is wild if its error is far beyond the typical one, a price leaps as it never has, or a
+value is far outside its range. It is held back. A run of them is a jump, at which the model starts
+again, unless it has only met a wider range. Two things undo a wrong call:
+
+- The model from before a jump is kept for a while. It comes back if it predicts well again, where
+  the new one fails.
+- Ever longer windows of records review the model's past, and start it again if that was wild.
 """
 
-from online_lr.learners.state import HIGH, INNER_HIGH, INNER_LOW, LAST, LOW, Context
-from online_lr.schema.steps import Flag
+from online_lr.learners.scores import young_gain
+from online_lr.learners.state import HIGH, LAST, LEAP, LOW, WINDOW_HIGH, WINDOW_LOW, Context
 from online_lr.utils.arrays import LARGEST, Struct
 from online_lr.utils.jit import inline
-from online_lr.utils.vectors import LANES, every, load, store
+from online_lr.utils.vectors import LANES, every, load, maximum, store, where
 
-WILD = 50.0
+ORDINARY, WILD, ABSURD = range(3)
+"""A record is absurd where no market is likely to have made it."""
+
+WILD_ERROR = 50.0
 """Typical errors, where a value is outside its range. Ordinary shocks reach about 40."""
-WILD_INSIDE = 500.0
+WILD_ERROR_INSIDE = 500.0
 """The same where every value has been seen before. The franc's jump in 2015 reached 190."""
-STUCK_AFTER = 32
-"""Live quotes repeat a whole record some 20 times in a row."""
-REVIEW_AT = 12
-"""The first records cannot be judged as they come. They are looked back on after so many."""
-UNFORESEEN = -1.0
-"""Nothing is known of what such a feature does to the target, so no error is wild."""
+NEAR, FAR, VERY_FAR = 8.0, 50.0, 2000.0
+"""Distances from a column's range, in widths of that range."""
+ABSURD_MOVE = 0.3
+"""For a price, as a fraction of it."""
+YOUNG = 12
+"""Errors are judged from this age on, and a review's window is at least so long."""
 DISORDER = 7
 """How many more wild records it takes to accept a run whose errors do not agree."""
+PROBATION = 2000
+STUCK_AFTER = 32
+"""Live quotes repeat a whole record some 20 times in a row."""
+TYPICAL_GAIN = 0.01
 
 
 @inline
@@ -36,48 +48,10 @@ def compare(context: Context) -> tuple[bool, bool]:
 
 
 @inline
-def screen(
-    context: Context, error: float, repeat: bool, outside: bool, new_label: bool
-) -> tuple[Flag, bool, bool]:
-    """The record's flag, whether the past should be forgotten, and whether it was spoilt too.
-
-    `new_label` is false for a label that has been judged already, with another forecast.
-    """
-    model, y = context.model, context.row[context.width]
-    if not context.parameters.guard:
-        return Flag.NONE, False, False
-    if _is_stuck(model, repeat, y == context.ranges[LAST, context.width], new_label):
-        model.held = 0
-        return Flag.STUCK, False, False
-    beyond = _widths_beyond(context) if outside else 0.0
-    flag, forget = _judge(context.parameters, model, y, error, beyond, new_label)
-    if model.learned == REVIEW_AT and flag <= Flag.JUMP and _review(context):
-        return Flag.JUMP, True, True
-    return flag, forget, False
-
-
-@inline
-def _widths_beyond(context: Context) -> float:
-    """How far the farthest value is outside its range, in widths of that range.
-
-    It is `UNFORESEEN` where a feature moves for the first time and the others are as usual.
-    """
-    ranges, row, d = context.ranges, context.row, context.width
-    beyond, first_move = 0.0, False
-    for j in range(d + 1):
-        if j == d and first_move and beyond < 1.0:
-            return UNFORESEEN
-        low, high = ranges[LOW, j], ranges[HIGH, j]
-        if high > low:
-            beyond = max(beyond, max(low - row[j], row[j] - high) / (high - low))
-        first_move |= high == low and row[j] != low
-    return beyond
-
-
-@inline
-def _is_stuck(model: Struct, repeat: bool, flat: bool, new_label: bool) -> bool:
+def is_stuck(context: Context, repeat: bool, new_label: bool) -> bool:
     """Whether whole records repeat, or the target rests for far longer than it ever has."""
-    if not flat:
+    model = context.model
+    if context.row[context.width] != context.ranges[LAST, context.width]:
         model.longest_rest, model.rest, model.repeats = max(model.longest_rest, model.rest), 0, 0
         return False
     model.repeats = model.repeats + 1 if repeat else 0
@@ -88,70 +62,173 @@ def _is_stuck(model: Struct, repeat: bool, flat: bool, new_label: bool) -> bool:
 
 
 @inline
-def _judge(
-    parameters: Struct, model: Struct, y: float, error: float, beyond: float, new_label: bool
-) -> tuple[Flag, bool]:
-    missed = far = False
-    if beyond != UNFORESEEN and (beyond or abs(error) > WILD_INSIDE * model.typical_error):
-        # Few records say little, so they allow more. The first ones are reviewed later.
-        youth = 1.0 + (100.0 if model.learned < REVIEW_AT else REVIEW_AT) / model.learned
-        far = model.learned >= 4 and beyond > WILD * youth
-        # Neither rounding nor a move of a few ticks is absurd, however quiet the feed has been.
-        limit = (WILD if beyond else WILD_INSIDE) * model.typical_error
-        limit = limit * (1.0 + 30.0 / model.calibrated) + 10.0 * model.tick + 1e-9 * abs(y)
-        missed = model.calibrated >= REVIEW_AT and model.tick > 0.0 and abs(error) > limit
-    if not (missed or far):
-        model.held = 0
-        return Flag.NONE, False
-
-    if new_label or model.held == 0:
-        agrees = abs(error - model.held_error) <= 0.5 * abs(error) or not missed
-        model.agreeing = model.agreeing + 1 if agrees and model.held else 1
-        model.held += 1
-        model.held_error = error
-    shifted = model.agreeing >= parameters.patience
-    if not shifted and model.held < parameters.patience + DISORDER:
-        return Flag.OUTLIER, False
-
-    # After a shift, a shift back is still wild. After disorder, such errors are the norm.
-    typical = abs(error) / (2.0 * WILD_INSIDE if shifted else 4.0)
-    model.typical_error = max(model.typical_error, typical)
-    model.held = 0
-    model.jumps += 1
-    return Flag.JUMP, missed
+def judge(context: Context, error: float, outside: bool) -> tuple[int, bool]:
+    """The verdict on a record, and whether a run of such records would break with the past."""
+    model, d, miss = context.model, context.width, abs(error)
+    size, move = model.typical_size, abs(context.row[d] - context.ranges[LAST, d])
+    is_usual = miss <= min(WILD_ERROR_INSIDE * model.typical_error, ABSURD_MOVE * size)
+    if is_usual and not outside and move <= context.ranges[LEAP, d]:
+        return ORDINARY, False
+    verdict, breaks, is_first_move = (
+        judge_features(context) if outside else (ORDINARY, False, False)
+    )
+    if is_first_move and verdict == ORDINARY:  # Nothing is known of what it does to the target.
+        return ORDINARY, False
+    of_target, leaps = judge_value(context, d)
+    verdict, breaks = max(verdict, of_target), breaks or leaps
+    if model.age >= YOUNG and model.tick > 0.0:
+        # Neither rounding nor a move of a few ticks is wild, however quiet the feed has been.
+        miss, typical = miss - 10.0 * model.tick - 1e-9 * size, _typical_error(model)
+        if miss > ABSURD_MOVE * size and size > 60.0 * typical:
+            return ABSURD, True
+        if miss > (WILD_ERROR if outside else WILD_ERROR_INSIDE) * typical:
+            return max(verdict, WILD), True
+    return verdict, breaks
 
 
 @inline
-def _review(context: Context) -> bool:
-    """Whether one of the first records stands absurdly far from all the others. If so, it is
-    taken out of the ranges and the typical errors."""
-    ranges, spoilt = context.ranges, False
-    for j in range(ranges.shape[1]):
-        low, high = ranges[INNER_LOW, j], ranges[INNER_HIGH, j]
-        if 0.0 < 4.0 * WILD * (high - low) < max(low - ranges[LOW, j], ranges[HIGH, j] - high):
-            ranges[LOW, j], ranges[HIGH, j], spoilt = low, high, True
-    if spoilt:
-        context.model.calibrated = 0
-        context.model.jumps += 1
-    return spoilt
+def _typical_error(model: Struct) -> float:
+    """Few records say little, so they allow more."""
+    return float(model.typical_error * (1.0 + 30.0 / model.age))
 
 
 @inline
-def remember(context: Context, outside: bool) -> None:
-    """Take in the values of a record that was learned."""
-    model, ranges, row, d = context.model, context.ranges, context.row, context.width
-    move = abs(row[d] - ranges[LAST, d])
-    if move > 0.0 and (move < model.tick or model.tick == 0.0) and model.learned:
-        model.tick = move
-    for at in range(0, len(row), LANES):
-        store(ranges[LAST], at, load(row, at))
-    if outside or model.learned < REVIEW_AT:
-        low, high = ranges[LOW], ranges[HIGH]
-        for j in range(d + 1):
-            if model.learned == 0:
-                low[j] = high[j] = row[j]
-                ranges[INNER_LOW, j], ranges[INNER_HIGH, j] = LARGEST, -LARGEST
-            elif model.learned < REVIEW_AT:
-                ranges[INNER_LOW, j] = min(ranges[INNER_LOW, j], max(low[j], row[j]))
-                ranges[INNER_HIGH, j] = max(ranges[INNER_HIGH, j], min(high[j], row[j]))
-            low[j], high[j] = min(low[j], row[j]), max(high[j], row[j])
+def judge_features(context: Context) -> tuple[int, bool, bool]:
+    """The worst that `judge_value` finds, and whether a feature moves for the first time."""
+    verdict, leaps, is_first_move = ORDINARY, False, False
+    for j in range(context.width):
+        low, high = context.ranges[LOW, j], context.ranges[HIGH, j]
+        if not low <= context.row[j] <= high:
+            own, own_leaps = judge_value(context, j)
+            verdict, leaps = max(verdict, own), leaps or own_leaps
+            is_first_move |= low == high
+    return verdict, leaps, is_first_move
+
+
+@inline
+def judge_value(context: Context, j: int) -> tuple[int, bool]:
+    """The verdict on one column's value, and whether it is a price that leaps."""
+    age, ranges, value = context.model.age, context.ranges, context.row[j]
+    if age < 4 or ranges[LEAP, j] == 0.0:
+        return ORDINARY, False
+    caution = 1.0 + (100.0 if age < YOUNG else YOUNG) / age  # Few records say little.
+    move, distance = (
+        abs(value - ranges[LAST, j]),
+        max(ranges[LOW, j] - value, value - ranges[HIGH, j]),
+    )
+    size, leap = abs(ranges[LAST, j]), ranges[LEAP, j]
+    # A feature must also leave its range, or a counter that wraps round would leap each time.
+    if size > 4.0 * leap and (j == context.width or 4.0 * distance > move):
+        verdict = _judge_leap(move, caution * leap, size)
+        if verdict != ORDINARY:
+            return verdict, True
+    width = caution * (ranges[HIGH, j] - ranges[LOW, j])
+    return (
+        ABSURD if distance > VERY_FAR * width else WILD if distance > FAR * width else ORDINARY,
+        False,
+    )
+
+
+@inline
+def _judge_leap(move: float, usual: float, size: float) -> int:
+    """For a price of this size, beside a usual move. It may bounce within one tick for long, so a
+    move of under half a percent is always ordinary."""
+    if move > max(4.0 * usual, ABSURD_MOVE * size):
+        return ABSURD
+    return WILD if move > max(FAR * usual, size / 200.0) else ORDINARY
+
+
+@inline
+def is_near(context: Context) -> bool:
+    """Whether every value is ordinary, and in or near its range."""
+    near = True
+    for j in range(context.width + 1):
+        low, high, value = context.ranges[LOW, j], context.ranges[HIGH, j], context.row[j]
+        near &= max(low - value, value - high) <= NEAR * (high - low) or high == low
+        near &= judge_value(context, j)[0] == ORDINARY
+    return near
+
+
+@inline
+def fits(former: Context, error: float) -> bool:
+    """Whether the feed is where the model from before a jump, which makes this error, left off."""
+    limit = WILD_ERROR / 4.0 * _typical_error(former.model) + 10.0 * former.model.tick
+    return bool(abs(error) <= limit) and is_near(former)
+
+
+@inline
+def is_return(model: Struct, former: Struct, error: float, is_wild: bool, new_label: bool) -> bool:
+    """For a record that fits the `former` model: whether the new one, with this error, has failed.
+    A few records must agree, unless it is still young or finds the record wild."""
+    has_failed = abs(error) > WILD_ERROR / 4.0 * _typical_error(former)
+    model.returns = model.returns + new_label if has_failed else 0
+    return bool(is_wild or model.returns >= (1 if model.age < YOUNG else 3))
+
+
+@inline
+def hold(context: Context, error: float, new_label: bool) -> bool:
+    """Count a wild record. Return whether its run has become a jump.
+
+    Only moves of the target count, since a marker such as 0 or −1 stands still. But a target that
+    is known to rest for long needs none.
+    """
+    model, y = context.model, context.row[context.width]
+    if model.held == 0:
+        model.held_moves = model.agreeing = 0
+    if model.held == 0 or (
+        new_label and (y != model.held_target or model.longest_rest >= 4 * STUCK_AFTER)
+    ):
+        agrees = abs(error - model.held_error) <= 0.5 * abs(error)
+        model.agreeing = model.agreeing + 1 if agrees else 1
+        model.held_moves, model.held_target, model.held_error = model.held_moves + 1, y, error
+    model.held += 1
+    patience = context.parameters.patience
+    return bool(model.agreeing >= patience or model.held_moves >= patience + DISORDER)
+
+
+@inline
+def review(context: Context) -> bool:
+    """Whether a column has made a leap that the latest window shows to be wild. Open a new one."""
+    model, ranges, is_spoilt, has_rested = context.model, context.ranges, False, False
+    for j in range(context.width + 1):
+        low, high, leap = ranges[WINDOW_LOW, j], ranges[WINDOW_HIGH, j], ranges[LEAP, j]
+        width, size = high - low, max(low, -high)
+        if width == 0.0:
+            has_rested |= leap > 0.0
+        elif j == context.width and has_rested:  # A rare event may explain the target's leap.
+            pass
+        elif size > 2.0 * width > 0.0:  # A price.
+            is_spoilt |= _judge_leap(leap, 2.0 * width, size) != ORDINARY
+        elif width > 0.0:  # What is never negative, such as a volume, has heavy tails.
+            is_spoilt |= leap > (VERY_FAR if low >= 0.0 else FAR) * width
+        ranges[WINDOW_LOW, j], ranges[WINDOW_HIGH, j] = LARGEST, -LARGEST
+    model.review_at = model.age + max(YOUNG, model.age // 4)
+    return is_spoilt
+
+
+@inline
+def remember(context: Context, error: float, repeat: bool, overlap_weight: float) -> None:
+    """Take in a record that was learned."""
+    model, ranges, row = context.model, context.ranges, context.row
+    y, move = row[context.width], abs(row[context.width] - ranges[LAST, context.width])
+    if model.age == 0:
+        for j in range(len(row)):
+            ranges[:, j] = row[j]
+            ranges[LEAP, j] = 0.0
+        model.typical_size, model.review_at = abs(y), 3
+    elif not repeat:
+        gain = young_gain(model.age, overlap_weight * TYPICAL_GAIN)
+        model.typical_error += gain * (abs(error) - model.typical_error)
+        model.typical_size += gain * (abs(y) - model.typical_size)
+        if move > 0.0:
+            model.tick = min(move, model.tick) if model.tick else move
+        for at in range(0, len(row), LANES):
+            values, last = load(row, at), load(ranges[LAST], at)
+            leap = maximum(values - last, last - values)
+            store(ranges[LEAP], at, maximum(leap, load(ranges[LEAP], at)))
+            store(ranges[LAST], at, values)
+            for low, high in ((LOW, HIGH), (WINDOW_LOW, WINDOW_HIGH)):
+                store(ranges[high], at, maximum(values, load(ranges[high], at)))
+                lowest = load(ranges[low], at)
+                store(ranges[low], at, where(values < lowest, values, lowest))
+    model.age += 1

@@ -43,7 +43,7 @@ class Lms(Learner):
     def theta(self, own: Arrays, model: Arrays) -> Theta:
         return Theta(own["theta"][:, -1].copy(), own["theta"][:, :-1].copy())
 
-    def warm_start(self, own: Arrays, fit: LeastSquares) -> None:
+    def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         own["theta"][:] = np.c_[fit.theta.coefficients, fit.theta.intercept]
 
 
@@ -74,6 +74,9 @@ def diverges(context: Context, error: float) -> bool:
 
 @inline
 def learn(context: Context, update: Update) -> None:
-    theta, step = context.state.theta, context.parameters.learning_rate * update.error
+    theta, error = context.state.theta, update.error
+    if update.discard:
+        theta[:], error = 0.0, context.row[context.width]
+    step = context.parameters.learning_rate * error
     for at in range(0, len(context.row), LANES):
         store(theta, at, fma(step, _inputs(context, at), load(theta, at)))

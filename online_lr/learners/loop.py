@@ -1,4 +1,4 @@
-"""The one loop that learns: predict each record, then learn it.
+"""The one loop that learns: predict each record, then score it, judge it and learn it.
 
 It is compiled once for each `learner`, which is a module as `base` describes.
 """
@@ -8,15 +8,27 @@ from types import ModuleType
 
 import numpy as np
 
-from online_lr.learners import guard, scores
-from online_lr.learners.state import LAST, Context, Memory, Update
+from online_lr.learners import guard, scores, shrinkage
+from online_lr.learners.state import LAST, NO_ANCHOR, Context, Memory, Update
 from online_lr.schema.steps import Action, Flag
 from online_lr.utils.arrays import LARGEST, Array, Floats, Struct
 from online_lr.utils.jit import inline, kernel
-from online_lr.utils.vectors import LANES, broadcast, every, load, prefetch, select, store
+from online_lr.utils.vectors import (
+    LANES,
+    Vector,
+    broadcast,
+    copy_row,
+    every,
+    load,
+    prefetch,
+    select,
+    store,
+)
 
 STAGED = 8
 """Records that are copied ahead, into rows that vectors can load whatever the layout of `x`."""
+MOST_REFUSED = 200
+"""So many bad ticks in a row are held back, rather than let them make a learner diverge."""
 
 
 @kernel
@@ -29,7 +41,7 @@ def run(learner: ModuleType, memory: Memory, order: Array, steps: Array, x: Floa
     for i in range(len(steps)):
         if i % STAGED == 0:
             for ahead in range(min(STAGED, len(steps) - i)):
-                _copy_row(x, _nth(order, i + ahead), rows[ahead])
+                _copy_features(x, _nth(order, i + ahead), rows[ahead])
                 rows[ahead, x.shape[1]] = steps[_nth(order, i + ahead)].y
         if len(order) and i + STAGED < len(steps):
             coming = steps[order[i + STAGED]].key
@@ -40,7 +52,7 @@ def run(learner: ModuleType, memory: Memory, order: Array, steps: Array, x: Floa
         key = np.uint32(step.key)
         own = memory.models[key], memory.ranges[key], select(memory.state, key)
         context = Context(memory.parameters[0], *own, x.shape[1], rows[i % STAGED], work)
-        _take(learner, context, step, memory.pending)
+        _take(learner, memory, context, step)
         prediction = step.prediction
         if step.flag == Flag.DIVERGED:
             return math.inf
@@ -51,64 +63,211 @@ def run(learner: ModuleType, memory: Memory, order: Array, steps: Array, x: Floa
 def predict(learner: ModuleType, memory: Memory, predictions: Floats, x: Floats) -> None:
     """The first key's predictions alone, which take a fraction of the time of steps."""
     rows, work = memory.scratch[:STAGED], memory.scratch[STAGED:]
-    own = memory.models[0], memory.ranges[0], select(memory.state, 0)
+    model, ranges, state = memory.models[0], memory.ranges[0], select(memory.state, 0)
     for start in range(0, len(x), STAGED):
         count = min(STAGED, len(x) - start)
         for ahead in range(count):
-            _copy_row(x, start + ahead, rows[ahead])
+            _copy_features(x, start + ahead, rows[ahead])
         for ahead in range(count):
-            context = Context(memory.parameters[0], *own, x.shape[1], rows[ahead], work)
+            context = Context(
+                memory.parameters[0], model, ranges, state, x.shape[1], rows[ahead], work
+            )
             if not _is_usable(context.row):
                 _fill_gaps(context)
-            predictions[start + ahead] = learner.predict(context)[0]
+            prediction = learner.predict(context)[0]
+            if model.anchor != NO_ANCHOR:
+                prediction = shrinkage.shrink(
+                    model, prediction, context.row[model.anchor], model.learner_weight
+                )
+            predictions[start + ahead] = prediction
 
 
 @inline
-def _take(learner: ModuleType, context: Context, step: Struct, pending: Array) -> None:
-    """Predict a record, and learn it if its label has come and it passes the guard."""
+def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -> None:
     parameters, model = context.parameters, context.model
     repeat, outside = guard.compare(context)
     gap = _fill_gaps(context) if outside else Flag.NONE
-    prediction, memo = learner.predict(context)
-    step.prediction, step.flag = prediction, Flag.NONE
-    step.baseline = context.ranges[LAST, context.width] if model.learned else math.nan
-    scores.describe(model, step)
+    own, memo = learner.predict(context)
+    step.flag, step.confirms, step.doubts = Flag.NONE, False, False
 
     # A forecast is judged as it was issued, but learned from as the model stands now.
-    issued_memo = memo
-    if step.action != Action.LEARN:
-        if step.action == Action.FORECAST:
-            if abs(step.y) <= LARGEST and model.learned and not model.held:
-                step.baseline = step.y
-            _copy_forecast(step, pending[step.slot])
-            store(pending[step.slot].memo, 0, memo)
-        if step.action <= Action.FORECAST:
+    issued, issued_memo, level = own, memo, model.level
+    if step.action >= Action.LABEL:
+        forecast = memory.pending[step.slot]
+        _copy_forecast(forecast, step)
+        issued, issued_memo, level = forecast.unshrunk, load(forecast.memo), forecast.level
+    else:
+        _issue(memory, context, step, own, memo, outside)
+        if step.action != Action.LEARN:
             return
-        _copy_forecast(pending[step.slot], step)
-        issued_memo = load(pending[step.slot].memo)
     if gap != Flag.NONE:
         step.flag = gap
         return
-    if parameters.frozen:
-        scores.add(model, step.y, step.prediction, step.baseline)
-        context.ranges[LAST, context.width] = step.y
+
+    discard = False
+    if parameters.guard and not parameters.frozen:
+        discard = _screen(learner, memory, context, step, own, repeat, outside)
+        if step.flag == Flag.JUMP:
+            (own, memo), repeat = learner.predict(context), False
+    elif not parameters.frozen and learner.diverges(context, step.y - own):
+        step.flag = Flag.DIVERGED
+    if step.flag == Flag.DIVERGED:
+        return
+    _score(memory, context, step)
+    if step.flag > Flag.JUMP or parameters.frozen:
         return
 
-    error, new_label = step.y - prediction, step.action != Action.SAME_LABEL
-    flag, forget, discard = guard.screen(context, error, repeat, outside, new_label)
-    if flag <= Flag.JUMP and learner.diverges(context, error):
-        flag = Flag.DIVERGED
-    step.flag = flag
-    if flag > Flag.JUMP:
-        return
-
-    decay = 0.0 if forget else decay_of(parameters, model, step.time)
+    decay = decay_of(parameters, model, step.time) if model.age else 0.0
     model.weight, model.time = decay * model.weight + 1.0, step.time
-    informative, weight = scores.update(parameters, model, step, not (repeat or forget))
-    update = Update(error, memo, step.prediction, issued_memo, decay, informative, weight, discard)
-    learner.learn(context, update)
-    guard.remember(context, outside)
+    overlap = max(min(model.learned, 2**31 - 1) - step.experience, 0)
+    weight = 4.0 / (4.0 + overlap) if overlap else 1.0
+    is_current = model.learned - overlap > model.since  # It was issued after the last jump.
+    informative = is_current and not repeat and not math.isnan(step.prediction)
+    if informative:
+        scores.calibrate(parameters, model, step, weight)
+    if model.anchor != NO_ANCHOR:
+        model.level += (step.y - model.level) / model.weight * parameters.intercept
+        current = shrinkage.current(context, step.baseline)
+        if informative and not math.isnan(current):
+            shrinkage.weigh(model, step.y, issued, level, current, overlap)
+    error = step.y - own
+    learner.learn(
+        context, Update(error, memo, issued, issued_memo, decay, informative, weight, discard)
+    )
+    guard.remember(context, error, repeat, weight)
     model.learned += 1
+
+
+@inline
+def _issue(
+    memory: Memory, context: Context, step: Struct, own: float, memo: Vector, outside: bool
+) -> None:
+    """Give a step its prediction, from the learner's `own`. A forecast is kept for its label."""
+    parameters, model, is_forecast = (
+        context.parameters,
+        context.model,
+        step.action == Action.FORECAST,
+    )
+    score = memory.scores[_spare(memory, step) if model.in_doubt else step.key]
+    step.prediction = own
+    scores.set_margin(model, step)
+    if is_forecast and abs(step.y) <= LARGEST:
+        scores.observe(score, step.y)
+    scores.set_baselines(score, step)
+    if model.anchor != NO_ANCHOR:
+        current, weight = shrinkage.current(context, step.baseline), model.learner_weight
+        if is_forecast and parameters.guard and not parameters.frozen:
+            if model.held or (outside and guard.judge_features(context)[0] != guard.ORDINARY):
+                weight = 0.0
+            if guard.judge_value(context, context.width)[0] == guard.ABSURD:
+                current = own = math.nan  # Neither the last price nor this one can be relied on.
+        if math.isnan(current):  # Then only the learner can say anything, and with no interval.
+            step.prediction, step.margin = own if model.learned else math.nan, math.nan
+        else:
+            step.prediction = shrinkage.shrink(model, own, current, weight)
+    if is_forecast:
+        forecast = memory.pending[step.slot]
+        _copy_forecast(step, forecast)
+        forecast.unshrunk, forecast.level = own, model.level
+        store(forecast.memo, 0, memo)
+
+
+@inline
+def _screen(
+    learner: ModuleType,
+    memory: Memory,
+    context: Context,
+    step: Struct,
+    own: float,
+    repeat: bool,
+    outside: bool,
+) -> bool:
+    """Flag a record, and act on a jump. Return whether what was learned is to be discarded."""
+    model, spare, new_label = context.model, _spare(memory, step), step.action != Action.SAME_LABEL
+    if guard.is_stuck(context, repeat, new_label):
+        step.flag, model.held, model.in_doubt = Flag.STUCK, 0, False
+        return False
+    error, is_near, fits_former = step.y - own, True, False
+    verdict, breaks = guard.judge(context, error, outside)
+    is_wild = verdict != guard.ORDINARY
+    if model.probation:
+        parts = memory.models[spare], memory.ranges[spare], select(memory.state, spare)
+        former = Context(context.parameters, *parts, context.width, context.row, context.work)
+        is_near, fits_former = (
+            guard.is_near(former),
+            guard.fits(former, step.y - learner.predict(former)[0]),
+        )
+        learner.predict(context)  # It may leave things in `work` for `learn`.
+        model.returns *= fits_former
+    is_back = fits_former and guard.is_return(
+        model, memory.models[spare], error, is_wild, new_label
+    )
+
+    is_held = is_wild and not (is_back or guard.hold(context, error, new_label))
+    if not (is_held or is_back) and learner.diverges(context, error):
+        model.held += not is_wild
+        is_held = model.held <= MOST_REFUSED and not (is_near and guard.is_near(context))
+        if not is_held:
+            step.flag = Flag.DIVERGED
+            return False
+    if is_held:
+        if verdict == guard.ABSURD and not model.in_doubt:
+            copy_row((memory.scores,), spare, step.key)
+            model.in_doubt = step.doubts = True
+        step.flag = Flag.ABSURD if model.in_doubt else Flag.OUTLIER
+        return False
+
+    if model.in_doubt and (is_wild or is_back):
+        copy_row((memory.scores,), step.key, spare)
+        step.confirms = True
+    model.held, model.in_doubt = 0, False
+    is_spoilt = not is_wild and model.age >= model.review_at and guard.review(context)
+    if is_back or (is_spoilt and fits_former):
+        _switch(memory, step, step.key, spare)
+    elif is_spoilt or breaks:
+        if not (is_spoilt or model.probation):
+            _switch(memory, step, spare, step.key)
+            model.probation = min(4 * model.age, guard.PROBATION)
+        model.age = model.returns = 0
+        model.calibrated, model.since = model.calibrated * (not is_spoilt), model.learned
+        shrinkage.reset(model)
+    elif not is_wild:
+        model.probation -= model.probation > 0
+        return False
+    step.flag, model.jumps = Flag.JUMP, model.jumps + 1
+    return bool(model.age == 0 and (is_spoilt or step.confirms or verdict == guard.ABSURD))
+
+
+@inline
+def _switch(memory: Memory, step: Struct, target: int, source: int) -> None:
+    """Copy a key's model to or from its spare row. Its counts go on as they are."""
+    model = memory.models[step.key]
+    learned, jumps = model.learned, model.jumps
+    copy_row((memory.models, memory.ranges), target, source)
+    copy_row(memory.state, target, source)
+    model.learned, model.since, model.jumps = learned, learned, jumps
+
+
+@inline
+def _score(memory: Memory, context: Context, step: Struct) -> None:
+    """While the guard is in doubt, records go to the spare scores, which a jump confirms."""
+    score = memory.scores[_spare(memory, step) if context.model.in_doubt else step.key]
+    if step.action == Action.LEARN:
+        scores.set_baselines(score, step)  # They may have lost a bad tick since the prediction.
+        scores.observe(score, step.y)
+    is_known = context.model.learned or not context.parameters.frozen
+    if is_known and not math.isnan(step.prediction):
+        if not math.isnan(step.baseline):
+            scores.add(score, step.y, step.prediction, step.baseline, step.mean)
+        elif context.parameters.frozen and step.action == Action.LEARN:
+            scores.add(
+                memory.scores[_spare(memory, step)], step.y, step.prediction, math.nan, math.nan
+            )
+
+
+@inline
+def _spare(memory: Memory, step: Struct) -> int:
+    return int(step.key) + len(memory.models) // 2
 
 
 @inline
@@ -117,7 +276,7 @@ def _nth(order: Array, i: int) -> int:
 
 
 @inline
-def _copy_row(x: Floats, i: int, row: Floats) -> None:
+def _copy_features(x: Floats, i: int, row: Floats) -> None:
     for j in range(x.shape[1]):
         row[j] = x[i, j]
 
@@ -151,5 +310,9 @@ def decay_of(parameters: Struct, model: Struct, time: int) -> float:
 
 @inline
 def _copy_forecast(source: Struct, target: Struct) -> None:
-    target.prediction, target.baseline = source.prediction, source.baseline
+    target.prediction, target.baseline, target.mean = (
+        source.prediction,
+        source.baseline,
+        source.mean,
+    )
     target.noise, target.margin, target.experience = source.noise, source.margin, source.experience

@@ -79,9 +79,9 @@ class Rls(Learner):
     @np.errstate(all="ignore")
     def least_squares(self, own: Arrays, model: Arrays) -> LeastSquares:
         moments = own["means"], own["squares"], self._triangle(own), own["pivots"]
-        return LeastSquares(self.theta(own, model), model["weight"], *moments, model["variance"])
+        return LeastSquares(self.theta(own, model), model["weight"], *moments)
 
-    def warm_start(self, own: Arrays, fit: LeastSquares) -> None:
+    def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         fill(own, vars(fit))
 
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:
@@ -136,6 +136,9 @@ def learn(context: Context, update: Update) -> None:
     d, row, work, weight = context.width, context.row, context.work, context.model.weight
     means, squares = context.state.moments[MEANS], context.state.moments[SQUARES]
     gain = context.parameters.intercept / weight
+    if update.discard:
+        context.state.factor[:] = means[:] = 0.0
+        predict(context)
     work[INNOVATIONS, d] += row[d] - means[d]
     for at in range(0, d + 1, LANES):
         offsets = load(row, at) - load(means, at)

@@ -44,9 +44,10 @@ WIDE, MAX_SOLVED = 64, 256
 FIRST_MOVES, SCALE_MOVES = 5, 500.0
 """A column's scale may be tiny by chance before so many moves, and remembers about so many."""
 BLEND_GAIN, BLEND_CLIP, BLEND_RATE, BLEND_DARING = 0.02, 100.0, 0.2, 0.35
+FEW = 12
 TINY = 1e-100
 
-BLEND = struct(weights=VECTOR, variance="f8", until_solve="i8")
+BLEND = struct(weights=VECTOR, variance="f8", until_solve="i8", target_squares="f8")
 EXPERTS = struct(centres=VECTOR, slopes=VECTOR, scales=VECTOR)
 MOVES, MEANS = range(2)
 LEVEL, CHANGE, SCALE_GAIN, DAMPING, REST = range(5)  # The rows of `work`.
@@ -86,15 +87,23 @@ class Sgd(Learner):
         intercepts = centres[:, -1] - (slopes * centres[:, :-1]).sum(axis=1)
         return Theta((weights * intercepts).sum(axis=1), (weights[:, None] * slopes).sum(axis=2))
 
-    def warm_start(self, own: Arrays, fit: LeastSquares) -> None:
-        own["means"][:], own["centres"][:] = fit.means, fit.means[:, :, None]
+    def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
+        """All experts start with the fit's slopes. Where it has not clearly beaten "no change", its
+        past would only hold them back: they are then centred on the last record, and forget it."""
+        helps = 2 * shared["score.squared"] <= shared["score.baseline_squared"]
+        helps |= not self.settings.intercept  # Then there are no centres.
+        own["means"][:] = np.where(helps[:, None], fit.means, shared["range.last"])
+        own["centres"][:] = own["means"][:, :, None]
         own["slopes"][:, :-1] = fit.theta.coefficients[:, :, None]
-        own["scales"][:] = (fit.squares / np.maximum(fit.weight, 1)[:, None])[:, :, None]
-        own["moves"][:], own["variance"][:] = FIRST_MOVES, fit.noise_variance
-        own["until_solve"][:] = 100  # The regression on changes starts from nothing.
+        own["variance"][:], own["target_squares"][:] = (
+            helps * shared["model.variance"],
+            fit.squares[:, -1],
+        )
+        own["until_solve"][:] = helps * 5 * (self.width + 1)  # The changes have yet to be seen.
         if "products" in own:
             weighted = fit.factor[:, :, :-1] * fit.pivots[:, :-1, None]
             own["products"][:, 0] = weighted.transpose(0, 2, 1) @ fit.factor
+        shared["model.weight"][~helps] = 0.0
 
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:
         own["means"][:, feature] = own["centres"][:, feature] = value
@@ -119,13 +128,16 @@ def diverges(context: Context, error: float) -> bool:
 @inline
 def learn(context: Context, update: Update) -> None:
     state, weight, d = context.state, context.model.weight, context.width
-    if update.discard:
-        for j, experts in enumerate(state.experts):
-            experts.slopes[:] = experts.scales[:] = state.statistics[MOVES, j] = 0.0
-    if weight == 1.0 and context.parameters.intercept:  # Start again here, but keep the slopes.
+    if context.model.age == 0:  # A start, or a jump. Unless spoilt, the slopes are a first guess.
+        state.products[:] = state.statistics[MOVES] = state.blend.target_squares = 0.0
+        if update.discard:
+            state.blend.weights[:], state.blend.variance = 1.0 / LANES, 0.0
+            for experts in state.experts:
+                experts.slopes[:] = experts.scales[:] = 0.0
+    if weight == 1.0 and context.parameters.intercept:
         for j, experts in enumerate(state.experts):
             experts.centres[:] = state.statistics[MEANS, j] = context.row[j]
-        state.products[:] = 0.0
+        state.products[:] = state.blend.target_squares = 0.0
         return
     _note_moves(context)
     if update.is_informative:
@@ -138,8 +150,23 @@ def learn(context: Context, update: Update) -> None:
             state.blend.until_solve = min(1 + int(weight) // 8, max(64, 24 * d))
             for which, expert in enumerate((LEVELS, CHANGES)):
                 _solve(state.products[which], state.experts, expert, context.work[REST:])
+            if context.model.age < 2 * d + FEW:
+                _follow_a_line(state, weight * update.overlap_weight - d - 1.0)
     if update.is_informative:  # Apart from `_reweigh`, so that neither waits for a division.
         _normalise(state.blend, update.overlap_weight / (weight + 10.0))
+
+
+@inline
+def _follow_a_line(state: State, freedom: float) -> None:
+    """Where the first few records lie on a line too well for chance, give all experts its slopes.
+    Their own steps would take far longer to find it."""
+    d, explained = len(state.experts) - 1, 0.0
+    for j in range(d):
+        explained += state.experts[j].slopes[LEVELS] * state.products[0, j, d]
+    unexplained = abs(1.0 - explained / state.blend.target_squares)
+    if unexplained < 0.1 and unexplained ** (freedom / 2.0) < 1e-3:
+        for j in range(d):
+            state.experts[j].slopes[:] = state.experts[j].slopes[LEVELS]
 
 
 @inline
@@ -219,6 +246,8 @@ def _accumulate(context: Context, mean_gain: float, decay: float) -> None:
         if context.model.learned % stride:
             return
         gain, decay = gain * stride, decay**stride
+    offset = context.row[d] - means[d]
+    state.blend.target_squares = decay * state.blend.target_squares + (1.0 - gain) * offset * offset
     levels, changes, faster = work[LEVEL], work[CHANGE], min(decay, CHANGES_DECAY)
     for at in range(0, d + 1, LANES):
         level, change = load(context.row, at) - load(means, at), load(changes, at)

@@ -1,6 +1,10 @@
 """What a bank keeps for any learner, as plain arrays whose first axis is the key.
 
 With d features there are d + 1 columns: the features in order, then the target.
+
+Each key also has a spare row, in the second half of every array. There the guard keeps the model
+from before a jump, and the scores as they would be if some absurd records were real. The memory of
+a spare row is not touched until it is needed.
 """
 
 from typing import Any, NamedTuple
@@ -22,39 +26,70 @@ PARAMETERS = struct(
     frozen="?",  # Predict and score, but learn nothing.
 )
 
-SUMS = ("squared", "absolute", "baseline_squared")
+SUMS = ("squared", "absolute", "baseline_squared", "mean_squared")
 """Of the errors. Each is kept over the model's life, and as a moving mean of recent records."""
-SCORE_FIELDS = {"scored": "i8"} | {span + name: "f8" for span in ("", "recent_") for name in SUMS}
+SCORE = struct(
+    scored="i8",
+    **{span + name: "f8" for span in ("", "recent_") for name in SUMS},
+    # The baselines: how many targets have been seen, the last of them, and their mean.
+    targets="i8",
+    last="f8",
+    mean="f8",
+)
+
+NO_ANCHOR = -1
+_EVIDENCE = ("f8", (3,))
 
 MODEL = struct(
     learned="i8",
     weight="f8",  # The count of learned records, less what is forgotten.
     time="i8",
-    **SCORE_FIELDS,
     # The interval.
-    calibrated="i8",  # How many errors are behind the variance and the typical error.
+    calibrated="i8",  # How many errors are behind the variance.
     variance="f8",
     quantile="f8",
     # The guard.
+    age="i8",  # The records learned since the last start.
+    since="i8",  # What `learned` was at the last jump.
+    review_at="i8",  # The age of the next review.
+    probation="i8",  # For how many more records the model from before a jump is kept.
+    returns="i8",  # How many records in a row have fitted that model.
     typical_error="f8",
+    typical_size="f8",  # Of the target.
     tick="f8",  # The target's smallest move so far.
     held="i8",  # The length of the current run of wild records.
-    held_error="f8",  # The latest one's error.
+    held_moves="i8",  # In how many of them the target moved.
+    held_target="f8",  # The latest one's target and error.
+    held_error="f8",
     agreeing="i8",  # How many of the latest have had about that error.
+    in_doubt="?",  # Whether one of them was absurd.
     repeats="i8",
     rest="i8",  # For how many records the target has not moved.
     longest_rest="i8",
     jumps="i8",
+    # The shrinkage of forecasts.
+    anchor="i8",  # The column that holds the target's current value.
+    level="f8",  # The target's mean.
+    change_variance="f8",  # Of the errors of "no change".
+    mean_weight="f8",
+    mean_evidence=_EVIDENCE,
+    learner_weight="f8",
+    learner_evidence=_EVIDENCE,
 )
 
-RANGES = ("last", "low", "high", "inner_low", "inner_high")
-"""Of each column's values. The inner two are the second lowest and highest of the first few."""
-LAST, LOW, HIGH, INNER_LOW, INNER_HIGH = range(len(RANGES))
+RANGES = ("last", "low", "high", "leap", "window_low", "window_high")
+"""Of each column's values since the last start: `leap` is the largest move from one to the next,
+and the window holds those since the last review."""
+LAST, LOW, HIGH, LEAP, WINDOW_LOW, WINDOW_HIGH = range(len(RANGES))
 
 PENDING = struct(
-    memo=VECTOR, prediction="f8", baseline="f8", noise="f8", margin="f8", experience="i4"
+    memo=VECTOR,
+    unshrunk="f8",  # The learner's own prediction.
+    level="f8",
+    **dict.fromkeys(("prediction", "baseline", "mean", "noise", "margin"), "f8"),
+    experience="i4",
 )
-"""A forecast that waits for its label. But for the learner's memo, its fields are a step's."""
+"""A forecast that waits for its label. From `prediction` on, its fields are a step's."""
 
 
 class Memory(NamedTuple):
@@ -62,6 +97,7 @@ class Memory(NamedTuple):
 
     parameters: Array
     models: Array
+    scores: Array
     ranges: Floats
     state: Any
     """The learner's own named tuple of arrays."""
@@ -96,11 +132,12 @@ class Update(NamedTuple):
     decay: float
     """What is left of the earlier records' weight."""
     is_informative: bool
-    """False for a repeated record, whose error must not count twice, and for a jump."""
+    """False for a repeated record, whose error must not count twice, and for a prediction that
+    was made before the last jump."""
     overlap_weight: float
     """Below 1 where forecasts overlap: they err alike, so each says less."""
     discard: bool
-    """Whether all that was learned so far was spoilt by a bad tick."""
+    """At a jump: whether the slopes are not even a first guess, since the old data may be junk."""
 
 
 def parameters(settings: Settings, lags: int = 0) -> Array:

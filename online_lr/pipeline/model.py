@@ -9,7 +9,7 @@ import numpy as np
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
 from online_lr.features.stage import Features
 from online_lr.schema.counts import Reason
-from online_lr.schema.records import Examples, Records
+from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.results import Result
 from online_lr.schema.steps import Action
 from online_lr.utils.arrays import Array, Floats
@@ -23,9 +23,7 @@ class Estimator(Protocol):
 
     def reserve(self, keys: int, slots: int) -> None: ...
     def run(self, steps: Array, x: Floats) -> None: ...
-    def results(
-        self, features: Sequence[str], keys: Sequence[str], most: int | None
-    ) -> list[Any]: ...
+    def results(self, columns: Columns, keys: Sequence[str], most: int | None) -> list[Any]: ...
     def save(self, slots: Array) -> dict[str, Array]: ...
 
 
@@ -75,11 +73,7 @@ class Model(Generic[E]):
 
     def result(self, most: int | None = None) -> Result[Any]:
         """With the models of all keys, or only of the `most` busiest."""
-        models = (
-            []
-            if most == 0
-            else self.estimator.results(self.columns.features, self.features.keys, most)
-        )
+        models = [] if most == 0 else self.estimator.results(self.columns, self.features.keys, most)
         return Result.of(self.counts, self.columns.target, models, self.settings.learner)
 
     def checkpoint(self) -> Checkpoint:

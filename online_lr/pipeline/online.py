@@ -42,5 +42,19 @@ def _starting_point(folder: Folder, settings: Settings) -> Checkpoint:
         saved = resume(settings, found[1])
         records = f"{saved.counts.records:,}"
         log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
+        if saved.origin == "refit":
+            _say_who_carries_on(saved.settings.learner, folder, found[0])
         return saved
     return Checkpoint(settings)
+
+
+def _say_who_carries_on(learner: str, folder: Folder, number: int) -> None:
+    if learner == "rls":
+        log.info("rls carries on from the refit exactly. To follow drift, add --learner sgd.")
+    else:
+        folder.pin(number)
+        log.warning(
+            "%s carries on from the refit, and will move away from least squares. To carry that on "
+            "exactly, use `online-lr rollback %s --to %d`, and then --learner rls.",
+            *(learner, folder.path, number),
+        )

@@ -9,8 +9,8 @@ from online_lr.schema.steps import Action, Flag
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Floats, is_usable
 
-_SHOWN = [flag.name.lower() if flag in (Flag.JUMP, *HELD_BACK) else None for flag in Flag]
-_FLAGS = pl.Series("flag", _SHOWN).cast(pl.Categorical)
+_SHOWN = {Flag.JUMP: "jump"} | {flag: reason.text for flag, reason in HELD_BACK.items()}
+_FLAGS = pl.Series("flag", map(_SHOWN.get, Flag)).cast(pl.Categorical)
 """By `Flag`. They are no strings, since only users' text is checked before it is written."""
 
 
@@ -22,7 +22,7 @@ def predictions(
     with np.errstate(all="ignore"):
         y = np.where(is_usable(steps["y"]), steps["y"], np.nan)
         z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
-    z[np.isinf(z)] = np.nan
+    z[np.isinf(z) | (flags == Flag.ABSURD)] = np.nan
     current = {}
     if settings.horizon:
         # A forecast's own error is not known yet. It shows that of the label its record brought.
@@ -32,6 +32,8 @@ def predictions(
         steps, rows, current, y = steps[at], rows[at], {"current": y[at]}, np.full(len(at), np.nan)
 
     prediction, margin = steps["prediction"].copy(), steps["margin"].copy()
+    if not settings.horizon:  # A model that has learned nothing has nothing to say.
+        prediction[steps["experience"] == 0] = np.nan
     numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | current
     numbers |= {"lower": prediction - margin, "upper": prediction + margin, "z": z}
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]

@@ -41,7 +41,7 @@ class Reason(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
-HELD_BACK = {Flag.OUTLIER: Reason.OUTLIER, Flag.STUCK: Reason.STUCK}
+HELD_BACK = {Flag.OUTLIER: Reason.OUTLIER, Flag.ABSURD: Reason.OUTLIER, Flag.STUCK: Reason.STUCK}
 UNUSABLE = {Flag.MISSING: Reason.MISSING_VALUE, Flag.INFINITE: Reason.INFINITE_VALUE}
 
 

@@ -15,7 +15,7 @@ from online_lr.schema.records import Columns
 from online_lr.utils.arrays import Array, Floats
 
 ONLINE, WALK_FORWARD, HINDSIGHT = "online", "walk-forward", "hindsight"
-NO_CHANGE, RIVER = "no change", "river"
+NO_CHANGE, MEAN, RIVER = "no change", "mean", "river"
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,30 +29,51 @@ class Equation(Value, frozen=True):
     coefficients: dict[str, float]
 
 
-class ModelResult(Equation, frozen=True, kw_only=True):
+class Estimate(Equation, frozen=True, kw_only=True):
+    standard_errors: dict[str, float] | None = None
+    intercept_standard_error: float | None = None
+
+
+class Unshrunk(Estimate, frozen=True, kw_only=True):
+    """A forecasting learner's own θ."""
+
+    weight: float
+    """How much it counts in the forecasts, from 0 to 1."""
+
+
+class WithoutFew(Equation, frozen=True):
+    """A fit without the few records that decide the whole one."""
+
+    left_out: int
+
+
+class ModelResult(Estimate, frozen=True, kw_only=True):
     """One key's θ and errors."""
 
     key: str | None
     learned: int
+    scored: int
     rmse: float
     mae: float
     baseline_rmse: float
-    standard_errors: dict[str, float] | None = None
-    intercept_standard_error: float | None = None
+    mean_rmse: float
 
 
 class OnlineModel(ModelResult, frozen=True, kw_only=True):
     recent_rmse: float
     recent_mae: float
     recent_baseline_rmse: float
+    recent_mean_rmse: float
     noise: float
     jumps: int
+    unshrunk: Unshrunk | None = None
 
 
 class FittedModel(ModelResult, frozen=True, kw_only=True):
     r_squared: float
     residual_sd: float
     collinear: dict[str, list[str]]
+    without_influential: WithoutFew | None = None
 
 
 M = TypeVar("M", bound=ModelResult, covariant=True)
@@ -139,9 +160,11 @@ class PredictedFile(Value, frozen=True):
     records: int
     predicted: int
     unknown_key: int
+    scored: int
     rmse: float
     mae: float
     baseline_rmse: float
+    mean_rmse: float
 
 
 class Predicted(Result[OnlineModel], frozen=True, kw_only=True):
@@ -186,6 +209,7 @@ class ModelChange(Equation, frozen=True):
     rmse: float
     mae: float
     baseline_rmse: float
+    mean_rmse: float
     recent_rmse: float
 
 
@@ -225,12 +249,18 @@ class Theta(NamedTuple):
 
 
 def tabulate(
-    kind: type[M], features: Sequence[str], theta: Theta, others: Mapping[str, Array | list[Any]]
-) -> list[M]:
-    """A model for each row of `theta`. Its `others` fields come as a column each."""
+    kind: type[V], columns: Columns, theta: Theta, others: Mapping[str, Array | list[Any]]
+) -> list[V]:
+    """A `kind` for each row of `theta`. Its `others` fields come as a column each.
+
+    A coefficient after the features' is that of the target's current value. It is left out where 0.
+    """
+    names, width = [*columns.features, columns.target], len(columns.features)
+    counts = (width + (theta.coefficients[:, width:] != 0).sum(axis=1)).tolist()
 
     def named(table: Floats) -> list[dict[str, float]]:
-        return [dict(zip(features, row, strict=True)) for row in table.tolist()]
+        rows = zip(table.tolist(), counts, strict=True)
+        return [dict(zip(names, row[:count], strict=False)) for row, count in rows]
 
     table = {"intercept": theta.intercept, "coefficients": named(theta.coefficients), **others}
     if (errors := theta.standard_errors) is not None:

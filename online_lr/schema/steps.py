@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from online_lr.utils.arrays import struct
+import numpy as np
 
 
 class Action(IntEnum):
@@ -17,25 +17,25 @@ class Flag(IntEnum):
     """What became of a step. Those up to `JUMP` are learned."""
 
     NONE = 0
-    JUMP = 1  # The start of a new regime.
+    JUMP = 1  # The start of a new regime, or the return to the one before.
     OUTLIER = 2
     STUCK = 3
-    MISSING = 4
-    INFINITE = 5
-    DIVERGED = 6
+    ABSURD = 4  # An outlier that is not scored, unless a jump shows that it was real.
+    MISSING = 5
+    INFINITE = 6
+    DIVERGED = 7
 
 
-STEP = struct(
-    key="i4",
-    slot="i4",
-    time="i8",
-    y="f8",
-    action="u1",
-    # The learner fills in the rest.
-    flag="u1",
-    experience="i4",  # How many records had been learned when the prediction was made.
-    prediction="f8",
-    baseline="f8",  # The prediction of "no change". NaN while no target is known.
-    noise="f8",
-    margin="f8",  # Half the interval's width.
-)
+_ORDER = [("time", "i8"), ("y", "f8"), ("key", "i4"), ("slot", "i4"), ("action", "u1")]
+_ANSWER = [
+    ("flag", "u1"),
+    ("confirms", "?"),  # Whether its key's latest run of absurd steps has turned out to be real.
+    ("doubts", "?"),  # Whether it is the first of such a run.
+    ("experience", "i4"),  # How many records had been learned when the prediction was made.
+    ("prediction", "f8"),
+    ("baseline", "f8"),  # The prediction of "no change". NaN while no target is known.
+    ("mean", "f8"),  # The other baseline: the mean of the targets so far.
+    ("noise", "f8"),
+    ("margin", "f8"),  # Half the interval's width.
+]
+STEP = np.dtype(_ORDER + _ANSWER, align=True)

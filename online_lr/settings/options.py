@@ -65,7 +65,10 @@ class Task:
     )
     horizon: Span | None = option(None, whole_span, "N", "forecast N records, or 5m, ahead")
     max_gap: Span | None = option(
-        None, duration, "TIME", "drop a label that comes this much too late (default: the horizon)"
+        None,
+        duration,
+        "TIME",
+        "drop a label that comes this much too late (default: the horizon; 7d for daily data)",
     )
     join: str | None = option(
         None, str.strip, "COL", "make a column of each symbol in COL, holding its latest price"

@@ -85,6 +85,25 @@ def select(typing: Any, arrays: Any, index: Any) -> Any:
 
 
 @intrinsic
+def copy_row(typing: Any, arrays: Any, target: Any, source: Any) -> Any:
+    """`array[target] = array[source]`, for each of a tuple of contiguous arrays."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for kind, part in zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True):
+            array = context.make_array(kind)(context, builder, part)
+            size = builder.mul(
+                builder.sdiv(array.nitems, builder.extract_value(array.shape, 0)), array.itemsize
+            )
+            rows = (
+                cgutils.pointer_add(builder, array.data, builder.mul(size, i)) for i in values[1:]
+            )
+            cgutils.raw_memcpy(builder, *rows, size, 1)
+        return context.get_dummy_value()
+
+    return types.void(arrays, types.intp, types.intp), emit
+
+
+@intrinsic
 def prefetch(typing: Any, parts: Any) -> Any:
     """Have the contiguous arrays in a tuple brought into the cache, without waiting for them."""
 

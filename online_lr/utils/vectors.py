@@ -27,6 +27,7 @@ def _intrinsic(name: str) -> Any:
     return Deferred(lambda compiler: getattr(compiler.intrinsics, name))
 
 
-load, store, select, prefetch = map(_intrinsic, ("load", "store", "select", "prefetch"))
+load, store, prefetch = map(_intrinsic, ("load", "store", "prefetch"))
+select, copy_row = map(_intrinsic, ("select", "copy_row"))
 broadcast, lane, total, every = map(_intrinsic, ("broadcast", "lane", "total", "every"))
 where, maximum, fma = map(_intrinsic, ("where", "maximum", "fma"))

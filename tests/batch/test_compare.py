@@ -21,6 +21,7 @@ def test_every_contender_is_scored_on_the_same_records(cli):
         "walk-forward": [least_squares(x[:i], y[:i])[0] @ [1, *x[i]] for i in range(6, 150)],
         "hindsight": full[0] + x[6:] @ full[1:],
         "no change": y[5:-1],
+        "mean": [y[:i].mean() for i in range(6, 150)],
     }
     for name, each in predictions.items():
         assert result["contenders"][name]["rmse"] == pytest.approx(rmse(y[6:] - each))
@@ -53,7 +54,8 @@ def test_on_a_random_walk_it_claims_no_win(cli, seed, task):
     ticks(3000, ["AAA"], seed).write_csv("feed.csv")
     result = cli(f"compare feed.csv {task}")
     assert result["verdicts"][0]["winner"] != "online"
-    assert result["contenders"]["online"]["rmse"] > 0.99 * result["contenders"]["no change"]["rmse"]
+    errors = {name: each["rmse"] for name, each in result["contenders"].items()}
+    assert errors["online"] > 0.99 * min(errors["no change"], errors["mean"])
 
 
 def test_one_bad_tick_does_not_decide_the_verdict(cli):

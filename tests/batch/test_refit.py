@@ -15,7 +15,20 @@ from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns, Records
 from online_lr.settings import Settings
-from tests.support import DATA, frame, index, least_squares, needs_data, pair, rmse, theta, ticks
+from tests.support import (
+    DATA,
+    frame,
+    hedged,
+    index,
+    least_squares,
+    needs_data,
+    output,
+    own_theta,
+    pair,
+    rmse,
+    theta,
+    ticks,
+)
 
 every_method = pytest.mark.parametrize("method", ["exact", "batch-gd", "sgd"])
 
@@ -100,8 +113,10 @@ def test_agrees_with_rls_for_each_key(cli, small_blocks, method, task):
     offline = cli(f"refit feed.csv --target price --key symbol {task} --method {method}")
     assert (offline["learned"], offline["skipped"]) == (online["learned"], online["skipped"])
     for a, b in zip(online["models"], offline["models"], strict=True):
-        assert theta(b) == pytest.approx(theta(a), rel=1e-6, abs=1e-7)
-        assert b["standard_errors"] == pytest.approx(a["standard_errors"], rel=1e-6)
+        assert theta(b) == pytest.approx(own_theta(a), rel=1e-6, abs=1e-7)
+        assert b["standard_errors"] == pytest.approx(
+            a.get("unshrunk", a)["standard_errors"], rel=1e-6
+        )
 
 
 @every_method
@@ -160,7 +175,7 @@ def test_rls_carries_on_from_a_refit_as_if_it_had_learned_the_history(cli, task)
     )
     assert resumed["learned"] == whole["learned"]
     for a, b in zip(resumed["models"], whole["models"], strict=True):
-        assert theta(a) == pytest.approx(theta(b), rel=1e-8, abs=1e-9)
+        assert own_theta(a) == pytest.approx(own_theta(b), rel=1e-8, abs=1e-9)
 
 
 def test_a_model_that_forgets_by_the_clock_carries_on_in_the_refits_own_file(cli):
@@ -230,3 +245,47 @@ def test_looking_at_a_fit_before_its_end_changes_nothing():
             return model.result()
 
     assert fit(look=True) == fit(look=False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("options", ["", "--half-life 200", "--method batch-gd"])
+@pytest.mark.parametrize("bad", [{"x": [0, 0]}, {"y": [0]}, {"x": [999_999, 0, 0]}])
+def test_it_shows_the_fit_without_the_few_records_that_decide_it(cli, seed, options, bad):
+    table = pl.DataFrame(dict(zip("xy", hedged(300, seed), strict=True)))
+    ((column, values),) = bad.items()
+    rows = [100, 200, 250][: len(values)]
+    table.filter(~pl.int_range(300).is_in(rows)).write_csv("clean.csv")
+    (clean,) = cli(f"refit clean.csv --target y {options}")["models"]
+    assert "without_influential" not in clean and "decide" not in cli.messages
+    table.with_columns(table[column].scatter(rows, values)).write_csv("feed.csv")
+    (model,) = cli(f"refit feed.csv --target y {options}")["models"]
+    assert "decide the fit" in cli.messages and model["learned"] == 300
+    assert model["without_influential"]["left_out"] == len(rows)
+    assert theta(model["without_influential"]) == pytest.approx(theta(clean), rel=1e-6)
+    assert f"without {len(rows)} far-out" in cli.run(f"refit feed.csv --target y {options}").out
+
+
+@pytest.mark.parametrize(("option", "words"), [("", "--learner rls"), ("--learner rls", "exactly")])
+def test_it_is_said_which_learner_carries_on_and_how_to_get_the_other(cli, option, words):
+    frame(300).write_csv("feed.csv")
+    cli("refit feed.csv --target y --half-life 250 --state s")
+    learner = cli(f"replay feed.csv --target y --half-life 250 --state s {option}")["learner"]
+    assert f"{learner} carries on from the refit" in cli.messages and words in cli.messages
+
+
+@needs_data
+def test_sgd_is_no_worse_from_a_refit_than_from_nothing(cli):
+    for name, task in index("prices/tasks.json").items():
+        table = pl.read_csv(DATA / "prices" / name, infer_schema_length=None)
+        table[: len(table) // 2].write_csv("past.csv")
+        table[len(table) // 2 :].write_csv("next.csv")
+        words = f"--target {task['target']} --features {','.join(task['features'])}"
+        words += f" --key {task['key']}" if task["key"] else ""
+        cli(f"refit past.csv {words} --state s --fresh")
+        errors = []
+        for start in ("--state s --output warm.csv", "--output cold.csv"):
+            cli(f"replay next.csv {words} {start}")
+            rows = output(start.split()[-1])
+            errors.append((rows["y"] - rows["prediction"]).to_numpy())
+        both = ~np.isnan(errors).any(axis=0)
+        assert rmse(errors[0][both]) < 1.005 * rmse(errors[1][both]), name

@@ -17,13 +17,17 @@ CASES = json.loads((GOLDEN / "cases.json").read_text())
 result of carrying on through the second half."""
 
 
-def assert_same(result, expected):
+def assert_same(result, expected, part=lambda model: model):
     counts = itemgetter("records", "learned", "skipped", "waiting")
     assert counts(result) == counts(expected)
     for model, known in zip(result["models"], expected["models"], strict=True):
-        assert (model["key"], *model["coefficients"]) == (known["key"], *known["coefficients"])
-        assert theta(model) == pytest.approx(theta(known), rel=1e-9)
-        assert model["rmse"] == pytest.approx(known["rmse"], rel=1e-9)
+        assert (model["key"], *part(model)["coefficients"]) == (
+            known["key"],
+            *known["coefficients"],
+        )
+        assert theta(part(model)) == pytest.approx(theta(known), rel=1e-9)
+        if part(model) is model:
+            assert model["rmse"] == pytest.approx(known["rmse"], rel=1e-9)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -47,7 +51,8 @@ def test_it_resumes(cli, spawn, name):
         result = cli("replay rest.csv --state s --new-source")
     else:
         result = cli("replay feed.csv --state s")
-    assert_same(result, CASES[name]["resumed"])
+    # Format 1 did not shrink its forecasts, so there it is the learner's own θ that carries on.
+    assert_same(result, CASES[name]["resumed"], lambda model: model.get("unshrunk", model))
 
 
 def test_a_topics_position_is_still_understood(cli, topic):

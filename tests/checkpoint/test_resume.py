@@ -106,12 +106,12 @@ def test_an_output_that_is_not_ours_is_left_alone(cli, unbroken):
 
 
 def test_divergence_keeps_the_last_good_checkpoint(cli):
-    calm, (x, y) = frame(150, 1), pair(50)
+    calm, (x, y) = frame(150, 1), pair(300)
     Path("feed.csv").write_text(
         calm.write_csv() + "".join(f"{a},{b}\n" for a, b in zip(x[:, 0], y, strict=True))
     )
     assert "learning rate" in cli.fails(RUN + " --learner lms")
-    assert cli("inspect s")["records"] == 100
+    assert cli("inspect s")["records"] == 300
 
 
 def test_a_second_writer_is_locked_out_but_inspect_is_not(cli, spawn, unbroken):

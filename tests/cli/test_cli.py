@@ -33,10 +33,10 @@ def test_output_floats_round_trip_and_equal_the_python_api(cli, name):
     table.write_csv("feed.csv")
     result = cli(f"replay feed.csv --target y --features c,a,b --output {name}")
     rows = (pl.read_csv if name.endswith("csv") else pl.read_ndjson)(name)
-    assert (
-        rows["prediction"].to_list()
-        == model.learn_many(table[["c", "a", "b"]], table["y"]).tolist()
-    )
+    assert rows["prediction"].to_list() == [
+        None,
+        *model.learn_many(table[["c", "a", "b"]], table["y"])[1:],
+    ]
     assert rows["y"].equals(table["y"]) and theta(result) == theta(model)
     assert list(result["models"][0]["coefficients"]) == ["c", "a", "b"]
     assert rows["z"][100:].std() == pytest.approx(1, abs=0.15)
@@ -55,7 +55,7 @@ def test_a_pipe_that_stays_open_is_predicted_at_once_and_stops_cleanly(spawn):
     process = spawn("replay - --target y --output -", stdin=subprocess.PIPE)
     process.stdin.write("x,y\n1,2\n")
     process.stdin.flush()
-    assert [process.stdout.readline()[:7] for _ in range(2)] == ["y,predi", "2.0,0.0"]
+    assert [process.stdout.readline()[:7] for _ in range(2)] == ["y,predi", "2.0,,,,"]
     process.terminate()
     assert process.wait(30) == 0
 

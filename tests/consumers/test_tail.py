@@ -227,7 +227,7 @@ def test_predictions_and_metrics_come_as_records_do(spawn):
     for count, line in enumerate(['"a""b\\",1,2\n', '"a""b\\",2,\n'], start=1):
         append("feed.csv", line)
         until(lambda count=count: Path("out.jsonl").read_text().count("\n") == count)
-    assert pl.read_ndjson("out.jsonl").select("y", "prediction").rows() == [(2, 0), (None, 2)]
+    assert pl.read_ndjson("out.jsonl").select("y", "prediction").rows() == [(2, None), (None, 2)]
 
     def scrape():
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:

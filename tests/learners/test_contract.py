@@ -73,9 +73,11 @@ def test_theta_gives_the_next_prediction(learner, width, options):
     records, model = feed(width), new_model(learner, width, options)
     model.update(records)
     x = np.linspace(-1, 1, width)
-    asked = Records(np.array([[*x, np.nan]]), np.zeros(1, np.uint8), keys=pl.Series(["A"]))
-    expected = np.dot(theta(model.result().models[0]), [1, *x])
-    assert rows(model, asked)["prediction"][0] == pytest.approx(expected, rel=1e-9)
+    asked = Records(np.array([[*x, 4.0]]), np.zeros(1, np.uint8), keys=pl.Series(["A"]))
+    before, prediction = model.result(), rows(model, asked)["prediction"][0]
+    # A record first labels an earlier forecast, and its own may lean on its target too.
+    terms = theta((model.result() if "horizon" in options else before).models[0])
+    assert prediction == pytest.approx(np.dot(terms, [1, *x, 4.0][: len(terms)]), rel=1e-9)
 
 
 def test_it_learns(learner):

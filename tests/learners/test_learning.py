@@ -260,3 +260,15 @@ def test_untuned_it_beats_the_best_tuned_peer_on_real_prices():
             predictions = OnlineRegressor().learn_many(table[task["features"]], y)
             ratios.append(rmse((y - predictions)[100:]) / task["best_peer_rmse"])
     assert np.exp(np.log(ratios).mean()) <= 1.0 and max(ratios) <= 1.08
+
+
+@self_tuning
+@pytest.mark.parametrize(("width", "count"), [(1, 3), (1, 4), (1, 30), (2, 5), (5, 8), (5, 40)])
+def test_a_few_points_on_a_line_give_that_line(learner, width, count):
+    x = (
+        np.random.default_rng(0).integers(1, 50, (count, width))
+        if width > 1
+        else np.c_[1 : count + 1]
+    )
+    expected = [1, *range(2, width + 2)]
+    assert theta(learned(x, 1 + x @ expected[1:], learner=learner)[0]) == pytest.approx(expected)

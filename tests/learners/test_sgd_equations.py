@@ -42,6 +42,9 @@ def reference(x, y):
             changes = np.diff(table[:t], axis=0) * np.sqrt(0.998 ** np.arange(t - 1))[::-1, None]
             for expert, rows in {0: levels, 5: changes}.items():
                 slopes[expert] = np.linalg.lstsq(rows[:, :d], rows[:, d])[0]
+            unexplained = (levels[:, d] - levels[:, :d] @ slopes[0]).var() / levels[:, d].var()
+            if t <= 2 * d + 12 and unexplained < 0.1 and unexplained ** ((t - d - 1) / 2) < 1e-3:
+                slopes[:] = slopes[0]
 
 
 def resting():

@@ -8,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from online_lr.batch.compare import verdict
-from online_lr.batch.compare.comparison import Comparison
+from online_lr.batch.compare.comparison import LEFT_OUT, Comparison
 from online_lr.batch.compare.trace import Trace
 from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.spool import Spool
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.features.expressions import change_over
 from online_lr.learners import scores
 from online_lr.learners.base import check_options
+from online_lr.learners.state import SCORE
 from online_lr.pipeline.job import Job
 from online_lr.pipeline.session import read_whole
 from online_lr.schema.results import (
     HINDSIGHT,
+    MEAN,
     NO_CHANGE,
     ONLINE,
     WALK_FORWARD,
@@ -54,11 +55,8 @@ def compare(job: Job, settings: Settings, river: bool, charts: bool) -> Findings
             raise UsageError(
                 f"Too few records: the first {comparison.warm_up} of each model are not scored."
             )
-        # No change in a return means 0, unless it is so long that part of it is known already.
-        ahead = settings.horizon.records or math.inf if settings.horizon else 1
-        of_changes = 0 < change_over(model.features.formula.target) <= ahead
         fit = comparison.hindsight.fit()
-        judged = _SecondPass(comparison, fit, of_changes)
+        judged = _SecondPass(comparison, fit)
     fit.warn(model.columns.features, keys)
     numbers: dict[str | None, int] = {key: number for number, key in enumerate(keys)} or {None: 0}
     online, contenders = model.result(), {}
@@ -69,7 +67,7 @@ def compare(job: Job, settings: Settings, river: bool, charts: bool) -> Findings
         online,
         Compared,
         models=[judged.of_key(each, numbers[each.key]) for each in online.models],
-        no_change="zero" if of_changes else "last target",
+        no_change="last target",
         scored=comparison.scored,
         verdicts=judged.verdicts(slice(None)),
         contenders=contenders,
@@ -82,25 +80,27 @@ def compare(job: Job, settings: Settings, river: bool, charts: bool) -> Findings
 class _SecondPass:
     """Each contender's errors, and how the online model's differ from them."""
 
-    def __init__(self, comparison: Comparison, fit: Fit, of_changes: bool) -> None:
+    def __init__(self, comparison: Comparison, fit: Fit) -> None:
         keys, parts, done = len(fit.slopes), verdict.batches(comparison.scored), 0
-        self.scores = {name: zeros((keys,), scores.SCORE) for name in comparison.names}
+        self.scores = {name: zeros((keys,), SCORE) for name in comparison.names}
         self._fit, self._counts = fit, np.zeros((keys, parts))
-        self._sums = {rival: np.zeros((keys, parts)) for rival in (NO_CHANGE, WALK_FORWARD)}
+        self._sums = {rival: np.zeros((keys, parts)) for rival in (NO_CHANGE, MEAN, WALK_FORWARD)}
+        confirmed, read = np.sort(np.array(comparison.confirmed, int)), 0
         for trace in comparison.traces:
-            trace.expect(int(fit.solution.counts[trace.key]))
+            trace.start_second_pass()
 
         for x, columns in comparison.hindsight.spool.read():
             key = columns["key"].astype(np.intp)
             columns[HINDSIGHT] = fit.predict(key, x)
-            columns[NO_CHANGE] = columns[NO_CHANGE] * (not of_changes)  # NaN stays: not scored.
+            scored, start, read = columns[LEFT_OUT] == 0, read, read + len(key)
+            scored[confirmed[slice(*np.searchsorted(confirmed, [start, read]))] - start] = True
             for trace in comparison.traces:
-                trace.add(key, columns, comparison.names)
-            if not (scored := ~np.isnan(columns[NO_CHANGE])).all():
+                trace.add(key, scored, columns, comparison.names)
+            if not scored.all():
                 key, columns = key[scored], {name: each[scored] for name, each in columns.items()}
             y = columns["y"]
             for name, sums in self.scores.items():
-                scores.add_many(sums, key, y, columns[name], columns[NO_CHANGE])
+                scores.add_many(sums, key, y, columns[name])
             cells = (
                 key * parts + np.arange(done, done := done + len(y)) * parts // comparison.scored
             )
@@ -111,13 +111,20 @@ class _SecondPass:
         self._figures = {name: scores.figures(sums) for name, sums in self.scores.items()}
 
     def verdicts(self, keys: slice) -> list[Verdict]:
-        counts = self._counts[keys].sum(axis=0)
-        return [verdict.judge(s[keys].sum(axis=0), counts, name) for name, s in self._sums.items()]
+        """Against the better baseline, and against the walk-forward refit."""
+        counts, sums = (
+            self._counts[keys].sum(axis=0),
+            {n: s[keys].sum(axis=0) for n, s in self._sums.items()},
+        )
+        better = max((NO_CHANGE, MEAN), key=lambda name: sums[name].sum())
+        return [verdict.judge(sums[name], counts, name) for name in (better, WALK_FORWARD)]
 
     def of_key(self, model: OnlineModel, key: int) -> ComparedModel:
-        fit, online = self._fit, np.array([*model.coefficients.values()], float)
+        # The full fit is of the same terms as the learner's own θ.
+        fit, own = self._fit, (model.unshrunk or model).coefficients
+        online = np.array([*own.values()], float)
         gaps = np.square(online - fit.slopes[key]) * np.abs(fit.solution.squares[key, :-1])
-        slopes = dict(zip(model.coefficients, fit.slopes[key].tolist(), strict=True))
+        slopes = dict(zip(own, fit.slopes[key].tolist(), strict=True))
         distance = float(np.sqrt(gaps.sum() / fit.target_squares[key]))
         errors = {
             n: Errors(float(f["rmse"][key]), float(f["mae"][key])) for n, f in self._figures.items()

@@ -13,11 +13,13 @@ from online_lr.batch.refit.regression import Regression
 from online_lr.batch.refit.spool import Spool
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.bank import Bank
-from online_lr.schema.results import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
+from online_lr.schema.results import HINDSIGHT, MEAN, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
 from online_lr.schema.steps import STEP, Action, Flag
 from online_lr.utils.arrays import Array, Floats
 
 CHARTED_KEYS = 4
+LEFT_OUT = "left out"
+"""The spool's column of the records that are not scored."""
 
 
 class Comparison:
@@ -31,9 +33,12 @@ class Comparison:
         self.hindsight = Regression(saved.settings, width, spool)
         self.warm_up = 2 * (width + 1)
         self.traces: list[Trace] = []
-        self.names = [ONLINE, WALK_FORWARD, HINDSIGHT, NO_CHANGE, *([RIVER] if river else [])]
+        self.names = [ONLINE, WALK_FORWARD, HINDSIGHT, NO_CHANGE, MEAN, *([RIVER] if river else [])]
         self.seconds: dict[str, float] = {}
-        self.scored = self._steps = 0
+        self.scored = self._steps = self._spooled = 0
+        self.confirmed: list[int] = []
+        """The places in the spool of absurd records that have turned out to be real."""
+        self._doubted: dict[int, list[int]] = {}
         self._charts, self._next_look = charts, 1 if charts else sys.maxsize
         """The step after which the traces next look at θ."""
         for bank in (self._online, self._walk):  # Kernels load off the clock.
@@ -58,7 +63,7 @@ class Comparison:
             end = min(len(steps), start + self._next_look - self._steps)
             with self._timing(ONLINE):
                 self._online.run(steps[start:end], x[start:end])
-            # What the guard holds back is kept from the rivals too, or one tick would decide.
+            # What the guard holds back, the rivals do not learn either.
             rival["y"][start:end][steps["flag"][start:end] > Flag.JUMP] = np.nan
             with self._timing(WALK_FORWARD):
                 self._walk.run(rival[start:end], x[start:end])
@@ -68,16 +73,34 @@ class Comparison:
                 for trace in self.traces:
                     trace.look(self._online, self._walk)
 
-        labelled = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.JUMP)
-        scored = labelled & (steps["experience"] >= self.warm_up)
-        self.scored += int(scored.sum())
+        labelled = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.ABSURD)
+        counts = labelled & (steps["experience"] >= self.warm_up) & ~np.isnan(steps["prediction"])
+        is_sound = steps["flag"] != Flag.ABSURD
+        self.scored += int((counts & is_sound).sum())
+        self._follow_doubts(steps, labelled, counts)
+        for trace in self.traces:
+            trace.count(steps["key"][labelled])
         extra = {ONLINE: steps["prediction"], WALK_FORWARD: rival["prediction"]}
-        extra[NO_CHANGE] = np.where(scored, steps["baseline"], np.nan)
+        extra |= {NO_CHANGE: steps["baseline"], MEAN: steps["mean"], LEFT_OUT: ~(counts & is_sound)}
         if self._river:
             with self._timing(RIVER):
                 extra[RIVER] = self._river(steps, x)
         with self._timing(HINDSIGHT):
             self.hindsight.add(steps, x, labelled, extra)
+
+    def _follow_doubts(self, steps: Array, spooled: Array, counts: Array) -> None:
+        """Score absurd records after all once a jump confirms them, as the online model does."""
+        rows = np.flatnonzero((steps["flag"] == Flag.ABSURD) | steps["confirms"])
+        places = self._spooled + np.cumsum(spooled)[rows] - 1 if len(rows) else rows
+        for step, place, is_counted in zip(steps[rows], places.tolist(), counts[rows], strict=True):
+            if step["doubts"]:
+                self._doubted[step["key"]] = []
+            if step["confirms"]:
+                self.confirmed += (real := self._doubted.pop(step["key"]))
+                self.scored += len(real)
+            elif is_counted:
+                self._doubted[step["key"]].append(place)
+        self._spooled += int(spooled.sum())
 
     @contextmanager
     def _timing(self, name: str) -> Iterator[None]:

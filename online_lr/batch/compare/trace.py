@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from online_lr.learners.bank import Bank
-from online_lr.schema.results import NO_CHANGE, ONLINE
+from online_lr.schema.results import ONLINE
 from online_lr.utils.arrays import Array, Floats
 
 SAMPLES = 500
@@ -17,7 +17,8 @@ CHART_BUCKETS = 150
 
 class Trace:
     def __init__(self, key: int) -> None:
-        self.key = key
+        self.key, self.length = key, 0
+        """How many of the key's records there are for the second pass."""
         self.looks: list[int] = []
         self.online: list[Floats] = []
         self.walk_forward: list[Floats] = []
@@ -31,21 +32,25 @@ class Trace:
 
     def look(self, online: Bank, walk_forward: Bank) -> None:
         for bank, thetas in ((online, self.online), (walk_forward, self.walk_forward)):
-            theta = bank.theta(bank.views(slice(self.key, self.key + 1)))
-            thetas.append(np.r_[theta.intercept, theta.coefficients[0]])
+            theta, _ = bank.theta(bank.views(slice(self.key, self.key + 1)))
+            thetas.append(np.r_[theta.intercept, theta.coefficients[0, : bank.width]])
         self.looks.append(int(walk_forward.models["learned"][self.key]))
 
-    def expect(self, length: int) -> None:
-        self._length = max(length, 1)
+    def count(self, keys: Array) -> None:
+        self.length += int((keys == self.key).sum())
+
+    def start_second_pass(self) -> None:
+        self._length = max(self.length, 1)
         self._counts, self._absolute = np.zeros((2, min(BUCKETS, self._length)))
 
-    def add(self, keys: Array, columns: dict[str, Floats], contenders: list[str]) -> None:
-        """Take in the next records. One whose "no change" is NaN is not scored."""
+    def add(
+        self, keys: Array, scored: Array, columns: dict[str, Floats], contenders: list[str]
+    ) -> None:
+        """Take in the next records."""
         rows = np.flatnonzero(keys == self.key)
         numbers = self._seen + np.arange(len(rows))
         self._seen += len(rows)
-        scored = ~np.isnan(columns[NO_CHANGE][rows])
-        rows, numbers = rows[scored], numbers[scored]
+        rows, numbers = rows[scored[rows]], numbers[scored[rows]]
         y, size = columns["y"][rows], len(self._counts)
         points = np.array([numbers + 1, y, columns[ONLINE][rows]])
         self._samples.append(points[:, numbers % -(-self._length // SAMPLES) == 0])

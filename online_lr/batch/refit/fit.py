@@ -31,6 +31,10 @@ class Fit:
     slopes: Floats
     descent: Descent | None = None
 
+    @classmethod
+    def exact(cls, how: Settings, solution: Solution) -> "Fit":
+        return cls(how, solution, solution.swept[:, -1, -2] * how.intercept, solution.slopes)
+
     def predict(self, keys: Array, x: Floats) -> Floats:
         """Each record's prediction by its key's θ. `x` has a row for each feature."""
         _add_terms(self.slopes, keys, x, predictions := self.intercept[keys])
@@ -46,7 +50,7 @@ class Fit:
         return np.asarray(np.maximum(solution.swept[:, d, d] + excess - penalty, 0))
 
     @cached_property
-    def _varies(self) -> Array:
+    def varies(self) -> Array:
         """Whether each column's variation is more than rounding."""
         solution = self.solution
         growth = 1.0 + ROUNDING_GROWTH * solution.counts
@@ -56,7 +60,7 @@ class Fit:
     @cached_property
     def target_squares(self) -> Floats:
         """NaN for a constant target, of which nothing can be explained."""
-        return np.where(self._varies[:, -1], self.solution.squares[:, -1], np.nan)
+        return np.where(self.varies[:, -1], self.solution.squares[:, -1], np.nan)
 
     @cached_property
     def _live(self) -> Array:
@@ -86,7 +90,7 @@ class Fit:
         errors = np.sqrt(self._variance[:, None] * (np.einsum("kii->ki", inverse) - shrinkage))
         return Theta(self.intercept, self.slopes, np.where(self._live, errors, np.nan))
 
-    def least_squares(self, noise_variance: Floats) -> LeastSquares:
+    def least_squares(self) -> LeastSquares:
         solution, d = self.solution, self.slopes.shape[1]
         factor = solution.factors + np.eye(d, d + 1)
         factor[:, :, d] = np.einsum("kij,kj->ki", factor[:, :, :d], self.slopes)
@@ -96,7 +100,7 @@ class Fit:
             factor,
             np.c_[solution.pivots, self.residual_squares],
         )
-        return LeastSquares(self.theta, solution.weight, *moments, noise_variance)
+        return LeastSquares(self.theta, solution.weight, *moments)
 
     @cached_property
     def _has_few(self) -> Array:
@@ -106,7 +110,7 @@ class Fit:
         """For each column that was left out, the earlier ones that it is a combination of."""
         solution, found = self.solution, {}
         live, size = solution.pivots[key] > 0, np.sqrt(np.abs(solution.squares[key]))
-        varies = self._varies[key]
+        varies = self.varies[key]
         for j in [] if self._has_few[key] else np.flatnonzero(~live).tolist():
             matters = np.abs(solution.swept[key, :j, j]) * size[:j] > 1e-6 * size[j]
             partners = matters & live[:j] & varies[j]

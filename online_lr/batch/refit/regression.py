@@ -6,6 +6,7 @@ from online_lr.batch.refit import descent
 from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.moments import Moments
 from online_lr.batch.refit.spool import Spool
+from online_lr.schema.steps import Flag
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.errors import UsageError
@@ -17,15 +18,17 @@ class Regression:
         self.moments, self.spool = Moments(settings, width), spool
 
     def add(self, steps: Array, x: Floats, chosen: Array, extra: dict[str, Floats]) -> None:
-        """Add the chosen steps to the fit, and keep them with `extra` for a second pass."""
+        """Keep the chosen steps with `extra` for a second pass. Those not held back are fitted."""
         if not chosen.all():
             steps, x, extra = steps[chosen], x[chosen], {n: v[chosen] for n, v in extra.items()}
         if len(steps):
-            columns = np.ascontiguousarray(x.T)
-            halvings = self.moments.add(steps, columns)
-            self.spool.add(
-                columns, {"key": steps["key"], "y": steps["y"], "halvings": halvings} | extra
+            columns, halvings = np.ascontiguousarray(x.T), np.zeros(len(steps))
+            fitted = slice(None) if steps["flag"].max() <= Flag.JUMP else steps["flag"] <= Flag.JUMP
+            halvings[fitted] = self.moments.add(
+                steps[fitted], np.ascontiguousarray(columns[:, fitted])
             )
+            known = {name: steps[name] for name in ("key", "y", "time")}
+            self.spool.add(columns, known | {"halvings": halvings} | extra)
 
     def fit(self) -> Fit:
         """Of the records so far."""
@@ -35,7 +38,7 @@ class Regression:
             raise UsageError(f"Too few records: {most} cannot settle {parameters} coefficients.")
         solution = self.moments.solve(how.ridge)
         if how.method == "exact":
-            return Fit(how, solution, solution.swept[:, -1, -2] * how.intercept, solution.slopes)
+            return Fit.exact(how, solution)
         problem, limits = (
             descent.Problem(solution, how.ridge),
             (how.learning_rate, how.max_iterations),

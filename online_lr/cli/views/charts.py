@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 from online_lr.batch.compare.trace import Trace
-from online_lr.schema.results import HINDSIGHT, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
+from online_lr.schema.results import HINDSIGHT, MEAN, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
 from online_lr.utils.arrays import Floats
 from online_lr.utils.errors import safe, shorten
 
@@ -21,6 +21,7 @@ COLOURS = {
     WALK_FORWARD: "#e07b16",
     HINDSIGHT: "#2e9461",
     NO_CHANGE: "#8a929c",
+    MEAN: "#b59a5b",
     RIVER: "#9a4fc4",
 }
 INK, DRIFT = "#20262e", "#d1344b"
@@ -65,7 +66,7 @@ def _figure(height: float, rows: int = 1, columns: int = 1, **grid: Any) -> tupl
 
 def _svg(figure: Figure, legend: Any = None) -> str:
     if legend:
-        figure.legend(*legend.get_legend_handles_labels(), loc="outside upper right", ncols=6)
+        figure.legend(*legend.get_legend_handles_labels(), loc="outside upper right", ncols=7)
     text = io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     figure.savefig(text, format="svg", metadata=no_metadata)

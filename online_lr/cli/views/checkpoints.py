@@ -48,7 +48,7 @@ def inspect(result: Inspected) -> Parts:
     }
     yield table(["", ""], facts.items(), left=2)
     if entries := result.history:
-        header = ["#", "saved (UTC)", "by", "records", "recent RMSE", "no change"]
+        header = ["#", "saved (UTC)", "by", "records", f"RMSE, {words.RECENTLY}", "ratio"]
         yield table(header, map(_entry, entries), left=3)
         yield from _plots([model for entry in entries for model in entry.models or ()])
 
@@ -56,9 +56,13 @@ def inspect(result: Inspected) -> Parts:
 def _entry(entry: HistoryEntry) -> list[str]:
     if not entry.saved_at:
         return [str(entry.number), entry.integrity]
-    errors = (e for m in entry.models or () for e in (m.recent_rmse, m.recent_baseline_rmse))
-    saved = entry.saved_at[:19], str(entry.origin), f"{entry.records:,}"
-    return [str(entry.number), *saved, *(number(error, 4) for error in errors)]
+    row = [str(entry.number), entry.saved_at[:19], str(entry.origin), f"{entry.records:,}"]
+    for model in entry.models or ():
+        row += [
+            number(model.recent_rmse, 4),
+            words.skill(model.recent_rmse, model.recent_baseline_rmse, model.recent_mean_rmse),
+        ]
+    return row
 
 
 def _plots(course: list[OnlineModel]) -> Parts:
@@ -98,9 +102,9 @@ def diff(b: Diff) -> Parts:
 def _model_changes(a: OnlineModel, b: OnlineModel, change: ModelChange) -> Iterator[list[str]]:
     for name, (old, new, moved) in terms_side_by_side(a, b, change):
         yield [name, number(old), number(new), _signed(moved)]
-    yield ["RMSE", number(a.rmse, 4), number(b.rmse, 4), _signed(change.rmse)]
+    yield ["RMSE, all records", number(a.rmse, 4), number(b.rmse, 4), _signed(change.rmse)]
     yield [
-        "recent RMSE",
+        f"RMSE, {words.RECENTLY}",
         number(a.recent_rmse, 4),
         number(b.recent_rmse, 4),
         _signed(change.recent_rmse),

@@ -19,8 +19,10 @@ MOST_TERMS = 50
 _OF_MODELS = {
     "rmse": "Root mean squared error over the model's life",
     "baseline_rmse": 'The same for "no change"',
-    "recent_rmse": "Root mean squared error over recent records",
+    "mean_rmse": "The same for the mean so far",
+    "recent_rmse": "Root mean squared error over about the last 200 records",
     "recent_baseline_rmse": 'The same for "no change"',
+    "recent_mean_rmse": "The same for the mean so far",
     "intercept": "The constant term of θ",
     "jumps": "Lasting jumps that the guard has accepted",
 }

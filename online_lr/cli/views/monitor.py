@@ -71,8 +71,12 @@ class Monitor(ExitStack):
             facts.append(f"{health.keys:,} keys")
         elif result.models:
             model = result.models[0]
-            errors = (words.number(e, 4) for e in (model.recent_rmse, model.recent_baseline_rmse))
-            facts.append('recent RMSE {}, "no change" {}'.format(*errors))
+            skill = words.skill(
+                model.recent_rmse, model.recent_baseline_rmse, model.recent_mean_rmse
+            )
+            facts.append(
+                f"RMSE of the {words.RECENTLY} {words.number(model.recent_rmse, 4)}, {skill}"
+            )
             facts.append(words.equation(result.target, model, 4))
         return " | ".join(facts)
 

@@ -28,7 +28,7 @@ def render(source: str, findings: Findings) -> str:
             drawn = {
                 "predictions": charts.predictions(trace),
                 "errors": charts.errors(trace, drifts),
-                "thetas": charts.thetas(trace, list(model.coefficients), hindsight),
+                "thetas": charts.thetas(trace, list(model.refit.coefficients), hindsight),
             }
             # matplotlib has escaped the text within its SVG.
             marked = {name: Markup(svg) for name, svg in drawn.items()}

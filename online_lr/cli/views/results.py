@@ -1,6 +1,9 @@
 """Models, fits and comparisons, for a terminal."""
 
 import math
+from itertools import islice, zip_longest
+
+from rich.console import RenderableType
 
 from online_lr.cli.views import words
 from online_lr.cli.views.layout import (
@@ -17,11 +20,12 @@ from online_lr.cli.views.layout import (
 from online_lr.cli.views.words import number
 from online_lr.schema.results import (
     HINDSIGHT,
-    NO_CHANGE,
+    MEAN,
     ONLINE,
     WALK_FORWARD,
     Compared,
     ComparedModel,
+    Estimate,
     FittedModel,
     ModelResult,
     OnlineModel,
@@ -43,45 +47,74 @@ def models(result: Result[ModelResult], keys: int = 0, recent: bool = False) -> 
     yield line(words.counts(result))
 
 
-def _errors(model: ModelResult) -> dict[str, tuple[float, float, float]]:
-    """The MAE, the RMSE and the baseline's RMSE, over each span that the model knows."""
-    whole = model.mae, model.rmse, model.baseline_rmse
+def _errors(model: ModelResult) -> dict[str, tuple[float, float, float, float]]:
+    """The MAE, the RMSE and the two baselines' RMSE, over each span that the model knows."""
+    whole = model.mae, model.rmse, model.baseline_rmse, model.mean_rmse
     if not isinstance(model, OnlineModel):
         return {"in sample": whole}
-    recent = model.recent_mae, model.recent_rmse, model.recent_baseline_rmse
-    return {"all records": whole, "recent": recent}
+    recent = model.recent_mae, model.recent_rmse, model.recent_baseline_rmse, model.recent_mean_rmse
+    return {"all records": whole, words.RECENTLY: recent}
 
 
 def _one(target: str | None, model: ModelResult) -> Parts:
     yield line(words.equation(target, model), "bold")
-    rows = [[name, number(value)] for name, value in terms(model)]
-    if model.standard_errors is not None:
-        errors = [model.intercept_standard_error, *model.standard_errors.values()]
-        rows = [[*row, number(error, 3)] for row, error in zip(rows, errors, strict=False)]
-    yield table(["term", "θ", "std. error"][: len(rows[0])], rows)
+    yield _theta(model)
     yield from rest(len(model.coefficients), MOST_TERMS, "terms")
+    if isinstance(model, OnlineModel) and model.unshrunk and model.unshrunk.weight < 1:
+        weight = f"{model.unshrunk.weight:.0%}"
+        yield line(
+            f"  The learner's own θ counts for {weight}, by its record against the baselines.",
+            "dim",
+        )
     rows = [
-        [span, *(number(e, 4) for e in errors), words.ratio(*errors[1:])]
+        [span, words.skill(*errors[1:]), *(number(e, 4) for e in errors)]
         for span, errors in _errors(model).items()
     ]
-    yield table(["error", "MAE", "RMSE", 'RMSE of "no change"', "ratio"], rows)
+    yield table(
+        ["error over", "ratio", "MAE", "RMSE", 'RMSE of "no change"', "of the mean"], rows, left=2
+    )
     if isinstance(model, FittedModel):
         yield line(f"  R² {number(model.r_squared)}, residual sd {number(model.residual_sd)}")
 
 
+def _theta(model: ModelResult) -> RenderableType:
+    columns: dict[str, list[str]] = {"term": [name for name, _ in terms(model)]}
+    fits: dict[str, Estimate] = {"θ": model}
+    if isinstance(model, OnlineModel) and model.unshrunk and model.unshrunk.weight < 1:
+        fits["learner's own"] = model.unshrunk
+    for label, fit in fits.items():
+        columns[label] = [number(value) for _, value in terms(fit)]
+    if (errors := fit.standard_errors) is not None:
+        columns["std. error"] = [
+            number(e, 3) for e in (fit.intercept_standard_error, *errors.values())
+        ]
+    if isinstance(model, FittedModel) and (few := model.without_influential):
+        columns[f"θ without {few.left_out:,} far-out records"] = [number(v) for _, v in terms(few)]
+    return table(
+        list(columns), islice(zip_longest(*columns.values(), fillvalue=""), MOST_TERMS + 1)
+    )
+
+
 def _many(result: Result[ModelResult], keys: int, recent: bool) -> Parts:
     shown, rows = result.busiest(MOST_KEYS), []
-    names = list(shown[0].coefficients)[:MOST_COLUMNS]
+    every_name = list({name: None for model in shown for name in model.coefficients})
+    names = every_name[:MOST_COLUMNS]
     yield line(f"{result.target}: a model for each of {keys:,} keys", "bold")
     for model in shown:
-        _, rmse, baseline = list(_errors(model).values())[recent]
-        theta = (number(value, 4) for _, value in terms(model)[: len(names) + 1])
-        errors = number(rmse, 4), words.ratio(rmse, baseline)
+        span, (_, rmse, *baselines) = list(_errors(model).items())[recent]
+        theta = (
+            number(v, 4) for v in (model.intercept, *(model.coefficients.get(n, 0) for n in names))
+        )
+        errors = number(rmse, 4), words.skill(rmse, *baselines)
         rows.append([shorten(str(model.key), 24), f"{model.learned:,}", *theta, *errors])
     header = ["key", "learned", "intercept", *(shorten(name, 14) for name in names)]
-    yield table([*header, "RMSE", "/ no change"], rows)
+    yield table([*header, "RMSE", "ratio"], rows)
+    yield line(
+        f"  Errors are {'' if span == 'in sample' else 'over the ' if recent else 'over '}{span}.",
+        "dim",
+    )
     yield from rest(keys, len(shown), "keys with fewer records")
-    yield from rest(len(shown[0].coefficients), len(names), "terms")
+    yield from rest(len(every_name), len(names), "terms")
 
 
 def refit(result: Refit) -> Parts:
@@ -93,7 +126,7 @@ def refit(result: Refit) -> Parts:
         yield line(f"{result.method} {outcome} in {result.iterations:,} iterations.")
         yield line(f"Cost: {number(costs[0])} {curve} {number(costs[-1])}")
     if result.checkpoint:
-        yield line(f"Saved as {result.checkpoint}. Any online learner can carry on from it.")
+        yield line(f"Saved as {result.checkpoint}. rls carries it on exactly; any learner can.")
 
 
 def compare(result: Compared) -> Parts:
@@ -101,15 +134,17 @@ def compare(result: Compared) -> Parts:
         style = {ONLINE: "bold green", None: "bold"}.get(test.winner, "bold red")
         yield line(words.verdict(test), style)
     labels = {HINDSIGHT: "full fit (hindsight)", WALK_FORWARD: "walk-forward refit"}
-    labels[NO_CHANGE] = f"no change ({result.no_change})"
-    baseline, rows = result.contenders[NO_CHANGE].rmse, []
+    labels[MEAN], better = "mean so far", result.verdicts[0].against
+    baseline, rows = result.contenders[better].rmse, []
     for name, each in result.contenders.items():
         errors = number(each.rmse, 4), number(each.mae, 4), words.ratio(each.rmse, baseline)
         rows.append([labels.get(name, name), *errors, number(each.seconds, 2)])
-    yield table(["", "RMSE", "MAE", "/ no change", "seconds"], rows)
+    yield table(["", "RMSE", "MAE", f"/ {better}", "seconds"], rows)
     yield from _verdicts_by_key(result) if result.is_keyed else _both_fits(result.models[0])
     yield line("")
-    yield line(f"{words.counts(result)}. {result.scored:,} are scored.")
+    yield line(
+        f"{words.counts(result)}. {result.scored:,} are scored, after each model's first few."
+    )
 
 
 def _verdicts_by_key(result: Compared) -> Parts:
@@ -122,12 +157,17 @@ def _verdicts_by_key(result: Compared) -> Parts:
         ]
         for model in result.busiest(MOST_KEYS)
     ]
-    yield table(["key", "against no change", "against refit", "RMSE", "θ distance"], rows, left=3)
+    yield table(
+        ["key", "against the better baseline", "against refit", "RMSE", "θ distance"], rows, left=3
+    )
     yield from rest(len(result.models), len(rows), "keys with fewer records")
 
 
 def _both_fits(model: ComparedModel) -> Parts:
-    rows = ([n, *map(number, values)] for n, values in terms_side_by_side(model, model.refit))
+    rows = (
+        [n, *map(number, values)]
+        for n, values in terms_side_by_side(model.unshrunk or model, model.refit)
+    )
     yield table(["term", "online θ, now", "full fit θ"], rows)
     yield line(f"  distance, in standardised slopes: {number(model.refit.distance, 3)}")
 
@@ -136,7 +176,12 @@ def predict(result: Predicted) -> Parts:
     file = result.file
     text = f"Predicted {file.predicted:,} of {file.records:,} records."
     if not math.isnan(file.rmse):
-        text += f' RMSE {number(file.rmse, 4)}; "no change" {number(file.baseline_rmse, 4)}.'
+        text += f" RMSE over {file.scored:,} of them: {number(file.rmse, 4)}"
+        text += (
+            f", {words.skill(file.rmse, file.baseline_rmse, file.mean_rmse)}."
+            if file.baseline_rmse > 0
+            else "."
+        )
     yield line(text)
 
 

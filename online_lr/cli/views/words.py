@@ -5,9 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from online_lr.schema.results import NO_CHANGE, ONLINE, Equation, Result, Verdict
+from online_lr.learners.scores import RECENT
+from online_lr.schema.results import MEAN, NO_CHANGE, ONLINE, Equation, Result, Verdict
 from online_lr.utils.errors import shorten
 
+BASELINES = {NO_CHANGE: '"no change"', MEAN: "the mean so far"}
+RECENTLY = f"last ~{RECENT} records"
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -21,6 +24,17 @@ def ratio(value: float, reference: float) -> str:
     if not (math.isfinite(value) and reference > 0):
         return "–"
     return f"{value / reference:.2f}×" if value < 1000 * reference else f"{value / reference:.0e}×"
+
+
+def better(no_change: float, mean: float) -> tuple[str, float]:
+    """The baseline with the smaller error, and that error."""
+    return (MEAN, mean) if mean < no_change else (NO_CHANGE, no_change)
+
+
+def skill(rmse: float, no_change: float, mean: float) -> str:
+    """An error over that of the better baseline."""
+    name, error = better(no_change, mean)
+    return f"{ratio(rmse, error)} {name}" if math.isfinite(rmse) and error > 0 else "–"
 
 
 def equation(target: str | None, model: Equation, most: int = 8) -> str:
@@ -58,7 +72,7 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def verdict(test: Verdict) -> str:
-    rival = '"no change"' if test.against == NO_CHANGE else "the walk-forward refit"
+    rival = BASELINES.get(test.against, "the walk-forward refit")
     if math.isnan(test.p_value):
         return f"No evidence of a difference from {rival}."
     chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.2g}"
