@@ -10,6 +10,7 @@ from benchmarks import accuracy, files, live, matrix
 
 SUITES = {
     "accuracy": accuracy.prices,
+    "forecasts": accuracy.forecasts,
     **matrix.SUITES,
     "largest": matrix.largest,
     "replay": files.replay,

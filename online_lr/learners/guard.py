@@ -11,9 +11,9 @@ again, unless it has only met a wider range. Two things undo a wrong call:
 
 from online_lr.learners.scores import young_gain
 from online_lr.learners.state import HIGH, LAST, LEAP, LOW, WINDOW_HIGH, WINDOW_LOW, Context
-from online_lr.utils.arrays import LARGEST, Struct
+from online_lr.utils.arrays import LARGEST, Floats, Struct
 from online_lr.utils.jit import inline
-from online_lr.utils.vectors import LANES, every, load, maximum, store, where
+from online_lr.utils.vectors import LANES, Vector, every, load, maximum, store, where
 
 ORDINARY, WILD, ABSURD = range(3)
 """A record is absurd where no market is likely to have made it."""
@@ -207,7 +207,9 @@ def review(context: Context) -> bool:
 
 
 @inline
-def remember(context: Context, error: float, repeat: bool, overlap_weight: float) -> None:
+def remember(
+    context: Context, error: float, repeat: bool, outside: bool, overlap_weight: float
+) -> None:
     """Take in a record that was learned."""
     model, ranges, row = context.model, context.ranges, context.row
     y, move = row[context.width], abs(row[context.width] - ranges[LAST, context.width])
@@ -227,8 +229,13 @@ def remember(context: Context, error: float, repeat: bool, overlap_weight: float
             leap = maximum(values - last, last - values)
             store(ranges[LEAP], at, maximum(leap, load(ranges[LEAP], at)))
             store(ranges[LAST], at, values)
-            for low, high in ((LOW, HIGH), (WINDOW_LOW, WINDOW_HIGH)):
-                store(ranges[high], at, maximum(values, load(ranges[high], at)))
-                lowest = load(ranges[low], at)
-                store(ranges[low], at, where(values < lowest, values, lowest))
+            _widen(ranges[WINDOW_LOW], ranges[WINDOW_HIGH], at, values)
+            if outside:
+                _widen(ranges[LOW], ranges[HIGH], at, values)
     model.age += 1
+
+
+@inline
+def _widen(low: Floats, high: Floats, at: int, values: Vector) -> None:
+    store(high, at, maximum(values, load(high, at)))
+    store(low, at, where(values < load(low, at), values, load(low, at)))

@@ -9,7 +9,8 @@ from types import ModuleType
 import numpy as np
 
 from online_lr.learners import guard, scores, shrinkage
-from online_lr.learners.state import LAST, NO_ANCHOR, Context, Memory, Update
+from online_lr.learners.screening import screen
+from online_lr.learners.state import LAST, NO_ANCHOR, Context, Memory, Update, spare_row
 from online_lr.schema.steps import Action, Flag
 from online_lr.utils.arrays import LARGEST, Array, Floats, Struct
 from online_lr.utils.jit import inline, kernel
@@ -17,7 +18,6 @@ from online_lr.utils.vectors import (
     LANES,
     Vector,
     broadcast,
-    copy_row,
     every,
     load,
     prefetch,
@@ -27,8 +27,6 @@ from online_lr.utils.vectors import (
 
 STAGED = 8
 """Records that are copied ahead, into rows that vectors can load whatever the layout of `x`."""
-MOST_REFUSED = 200
-"""So many bad ticks in a row are held back, rather than let them make a learner diverge."""
 
 
 @kernel
@@ -106,9 +104,9 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
 
     discard = False
     if parameters.guard and not parameters.frozen:
-        discard = _screen(learner, memory, context, step, own, repeat, outside)
+        discard = screen(learner, memory, context, step, step.y - own, repeat, outside)
         if step.flag == Flag.JUMP:
-            (own, memo), repeat = learner.predict(context), False
+            (own, memo), repeat, outside = learner.predict(context), False, True
     elif not parameters.frozen and learner.diverges(context, step.y - own):
         step.flag = Flag.DIVERGED
     if step.flag == Flag.DIVERGED:
@@ -134,7 +132,7 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
     learner.learn(
         context, Update(error, memo, issued, issued_memo, decay, informative, weight, discard)
     )
-    guard.remember(context, error, repeat, weight)
+    guard.remember(context, error, repeat, outside, weight)
     model.learned += 1
 
 
@@ -143,12 +141,9 @@ def _issue(
     memory: Memory, context: Context, step: Struct, own: float, memo: Vector, outside: bool
 ) -> None:
     """Give a step its prediction, from the learner's `own`. A forecast is kept for its label."""
-    parameters, model, is_forecast = (
-        context.parameters,
-        context.model,
-        step.action == Action.FORECAST,
-    )
-    score = memory.scores[_spare(memory, step) if model.in_doubt else step.key]
+    parameters, model = context.parameters, context.model
+    score = memory.scores[_score_row(memory, model, step)]
+    is_forecast = step.action == Action.FORECAST
     step.prediction = own
     scores.set_margin(model, step)
     if is_forecast and abs(step.y) <= LARGEST:
@@ -173,85 +168,8 @@ def _issue(
 
 
 @inline
-def _screen(
-    learner: ModuleType,
-    memory: Memory,
-    context: Context,
-    step: Struct,
-    own: float,
-    repeat: bool,
-    outside: bool,
-) -> bool:
-    """Flag a record, and act on a jump. Return whether what was learned is to be discarded."""
-    model, spare, new_label = context.model, _spare(memory, step), step.action != Action.SAME_LABEL
-    if guard.is_stuck(context, repeat, new_label):
-        step.flag, model.held, model.in_doubt = Flag.STUCK, 0, False
-        return False
-    error, is_near, fits_former = step.y - own, True, False
-    verdict, breaks = guard.judge(context, error, outside)
-    is_wild = verdict != guard.ORDINARY
-    if model.probation:
-        parts = memory.models[spare], memory.ranges[spare], select(memory.state, spare)
-        former = Context(context.parameters, *parts, context.width, context.row, context.work)
-        is_near, fits_former = (
-            guard.is_near(former),
-            guard.fits(former, step.y - learner.predict(former)[0]),
-        )
-        learner.predict(context)  # It may leave things in `work` for `learn`.
-        model.returns *= fits_former
-    is_back = fits_former and guard.is_return(
-        model, memory.models[spare], error, is_wild, new_label
-    )
-
-    is_held = is_wild and not (is_back or guard.hold(context, error, new_label))
-    if not (is_held or is_back) and learner.diverges(context, error):
-        model.held += not is_wild
-        is_held = model.held <= MOST_REFUSED and not (is_near and guard.is_near(context))
-        if not is_held:
-            step.flag = Flag.DIVERGED
-            return False
-    if is_held:
-        if verdict == guard.ABSURD and not model.in_doubt:
-            copy_row((memory.scores,), spare, step.key)
-            model.in_doubt = step.doubts = True
-        step.flag = Flag.ABSURD if model.in_doubt else Flag.OUTLIER
-        return False
-
-    if model.in_doubt and (is_wild or is_back):
-        copy_row((memory.scores,), step.key, spare)
-        step.confirms = True
-    model.held, model.in_doubt = 0, False
-    is_spoilt = not is_wild and model.age >= model.review_at and guard.review(context)
-    if is_back or (is_spoilt and fits_former):
-        _switch(memory, step, step.key, spare)
-    elif is_spoilt or breaks:
-        if not (is_spoilt or model.probation):
-            _switch(memory, step, spare, step.key)
-            model.probation = min(4 * model.age, guard.PROBATION)
-        model.age = model.returns = 0
-        model.calibrated, model.since = model.calibrated * (not is_spoilt), model.learned
-        shrinkage.reset(model)
-    elif not is_wild:
-        model.probation -= model.probation > 0
-        return False
-    step.flag, model.jumps = Flag.JUMP, model.jumps + 1
-    return bool(model.age == 0 and (is_spoilt or step.confirms or verdict == guard.ABSURD))
-
-
-@inline
-def _switch(memory: Memory, step: Struct, target: int, source: int) -> None:
-    """Copy a key's model to or from its spare row. Its counts go on as they are."""
-    model = memory.models[step.key]
-    learned, jumps = model.learned, model.jumps
-    copy_row((memory.models, memory.ranges), target, source)
-    copy_row(memory.state, target, source)
-    model.learned, model.since, model.jumps = learned, learned, jumps
-
-
-@inline
 def _score(memory: Memory, context: Context, step: Struct) -> None:
-    """While the guard is in doubt, records go to the spare scores, which a jump confirms."""
-    score = memory.scores[_spare(memory, step) if context.model.in_doubt else step.key]
+    score = memory.scores[_score_row(memory, context.model, step)]
     if step.action == Action.LEARN:
         scores.set_baselines(score, step)  # They may have lost a bad tick since the prediction.
         scores.observe(score, step.y)
@@ -260,14 +178,14 @@ def _score(memory: Memory, context: Context, step: Struct) -> None:
         if not math.isnan(step.baseline):
             scores.add(score, step.y, step.prediction, step.baseline, step.mean)
         elif context.parameters.frozen and step.action == Action.LEARN:
-            scores.add(
-                memory.scores[_spare(memory, step)], step.y, step.prediction, math.nan, math.nan
-            )
+            apart = memory.scores[spare_row(memory, step.key)]
+            scores.add(apart, step.y, step.prediction, math.nan, math.nan)
 
 
 @inline
-def _spare(memory: Memory, step: Struct) -> int:
-    return int(step.key) + len(memory.models) // 2
+def _score_row(memory: Memory, model: Struct, step: Struct) -> np.uint32:
+    """While the guard is in doubt, records go to the spare scores, which a jump confirms."""
+    return np.uint32(spare_row(memory, step.key) if model.in_doubt else step.key)
 
 
 @inline
@@ -310,9 +228,6 @@ def decay_of(parameters: Struct, model: Struct, time: int) -> float:
 
 @inline
 def _copy_forecast(source: Struct, target: Struct) -> None:
-    target.prediction, target.baseline, target.mean = (
-        source.prediction,
-        source.baseline,
-        source.mean,
-    )
-    target.noise, target.margin, target.experience = source.noise, source.margin, source.experience
+    target.prediction, target.experience = source.prediction, source.experience
+    target.baseline, target.mean = source.baseline, source.mean
+    target.noise, target.margin = source.noise, source.margin

@@ -13,6 +13,7 @@ import numpy as np
 
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Floats, Struct, struct
+from online_lr.utils.jit import inline
 from online_lr.utils.vectors import VECTOR, Vector
 
 PARAMETERS = struct(
@@ -138,6 +139,11 @@ class Update(NamedTuple):
     """Below 1 where forecasts overlap: they err alike, so each says less."""
     discard: bool
     """At a jump: whether the slopes are not even a first guess, since the old data may be junk."""
+
+
+@inline
+def spare_row(memory: Memory, key: int) -> int:
+    return int(key) + len(memory.models) // 2
 
 
 def parameters(settings: Settings, lags: int = 0) -> Array:

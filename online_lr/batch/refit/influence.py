@@ -9,6 +9,7 @@ from online_lr.batch.refit.moments import Moments
 from online_lr.batch.refit.spool import Spool
 from online_lr.schema.steps import STEP
 from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.jit import kernel
 
 FAR = 25.0
 """A record is far out if a value or its error has a square of so many times the mean one."""
@@ -27,19 +28,15 @@ def without_influential(fit: Fit, spool: Spool, extremes: Floats) -> tuple[Fit, 
     while len(fits) <= ROUNDS and (np.square(extremes) > _limits(fits[-1])).any():
         sums = np.zeros(extremes.shape)
         for keys, x, columns, kept in _remaining(spool, fits[:-1]):
-            squares = _squares(fits[-1], keys, x, columns["y"])
-            np.add.at(sums, keys[far := kept & _is_far(fits[-1], keys, squares)], squares[far])
+            _leave_out_far(fits[-1], keys, x, columns["y"], kept, sums)
         if not (sums > DECISIVE * _totals(fits[-1])).any():
             break
         moments = Moments(fit.how, len(fit.slopes.T))
         moments.reserve(len(fit.slopes))
-        for keys, x, columns, kept in _remaining(spool, fits):
+        for _, x, columns, kept in _remaining(spool, fits):
             steps = np.zeros(kept.sum(), STEP)
-            steps["key"], steps["y"], steps["time"] = (
-                keys[kept],
-                columns["y"][kept],
-                columns["time"][kept],
-            )
+            for name in ("key", "y", "time"):
+                steps[name] = columns[name][kept]
             moments.add(steps, np.ascontiguousarray(x[:, kept]))
         fits.append(Fit.exact(fit.how, moments.solve(fit.how.ridge)))
     if len(fits) > 1:
@@ -54,30 +51,45 @@ def _remaining(
     for x, columns in spool.read():
         keys, kept = columns["key"].astype(np.intp), np.ones(x.shape[1], bool)
         for fit in fits:
-            kept &= ~_is_far(fit, keys, _squares(fit, keys, x, columns["y"]))
+            _leave_out_far(fit, keys, x, columns["y"], kept, np.zeros(_totals(fit).shape))
         yield keys, x, columns, kept
 
 
-def _squares(fit: Fit, keys: Array, x: Floats, y: Floats) -> Floats:
-    """For each record, of its values' distances from their means, and of its error."""
-    distances: Floats = np.c_[np.c_[x.T, y] - fit.solution.means[keys], y - fit.predict(keys, x)]
-    return np.square(distances)
+def _leave_out_far(fit: Fit, keys: Array, x: Floats, y: Floats, kept: Array, sums: Floats) -> None:
+    """Clear `kept` for the far records, and add their squares to their keys' `sums`."""
+    table = np.vstack([x, y, y - fit.predict(keys, x)])
+    centres = np.c_[fit.solution.means, np.zeros(len(sums))]
+    _find_far(table, keys, centres, _limits(fit), kept, sums)
 
 
-def _is_far(fit: Fit, keys: Array, squares: Floats) -> Array:
-    return np.asarray((squares > _limits(fit)[keys]).any(axis=1))
+@kernel
+def _find_far(
+    table: Floats, keys: Array, centres: Floats, limits: Floats, kept: Array, sums: Floats
+) -> None:
+    for i, key in enumerate(keys):
+        is_far = False
+        for j in range(len(table)):
+            is_far |= (table[j, i] - centres[key, j]) ** 2 > limits[key, j]
+        if is_far and kept[i]:
+            kept[i] = False
+            for j in range(len(table)):
+                sums[key, j] += (table[j, i] - centres[key, j]) ** 2
 
 
 def _totals(fit: Fit) -> Floats:
-    """The sums of those squares. Where they could be rounding, nothing is far."""
+    """The sums of squares of the centred columns, and of the errors. Where they could be rounding,
+    nothing is far."""
     of_values = np.where(fit.varies, fit.solution.squares, np.inf)
     return np.asarray(np.c_[of_values, np.maximum(fit.residual_squares, 1e-12 * of_values[:, -1])])
 
 
 def _limits(fit: Fit) -> Floats:
-    """Among few records, even one that decides all has no large square."""
+    """Among few records, even one that decides all has no large square. Among millions, some
+    ordinary ones have."""
     weight = np.maximum(fit.solution.weight, 1)[:, None]
-    return np.asarray(_totals(fit) / weight * np.clip(weight / 4, 6, FAR))
+    return np.asarray(
+        _totals(fit) / weight * np.clip(weight / 4, 6, np.maximum(FAR, 3 * np.log(weight)))
+    )
 
 
 @np.errstate(all="ignore")
