@@ -26,8 +26,15 @@ class Mark(msgspec.Struct, frozen=True):
     head: str = ""
     edge: str = ""
     inode: int = 0
-    found: int = 0
-    """When the file was first followed, in nanoseconds."""
+    size: int = 0
+    modified: int = 0
+    """The file's size, and its time in nanoseconds, when it was last read."""
+    folder: str = ""
+    """Where it is stored, if it was reached through a link."""
+    since: int = 0
+    """Files whose last write is before this time have been read, or are older than the feed."""
+    bystanders: tuple[int, ...] = ()
+    """Tags of the files that were beside it while it was live."""
     retired: bool = False
     """The file is no longer followed, and is remembered so that it is not taken for a new one."""
 
@@ -43,8 +50,8 @@ class Cursor:
     """The file's first bytes."""
     edge: bytes = b""
     """The bytes just before the offset."""
-    inode: int = 0
-    found: int = 0
+    known: Mark = Mark("", 0)  # noqa: RUF009
+    """What else is known of the file, in the fields from `inode` on."""
     others: Sequence[Mark] = ()
     """How far the feed's other files have been read."""
     numbering: Callable[[int], int] = int
@@ -62,8 +69,9 @@ class Cursor:
         )
 
     def mark(self) -> Mark:
-        place = self.path, self.stream, self.offset, self.line, self.crc
-        return Mark(*place, digest(self.head), digest(self.edge), self.inode, self.found)
+        place = {name: getattr(self, name) for name in ("path", "stream", "offset", "line", "crc")}
+        hashes = {"head": digest(self.head), "edge": digest(self.edge)}
+        return msgspec.structs.replace(self.known, **place, **hashes)
 
 
 class FileBlock(Block):

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import abspath
 from pathlib import Path
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace as amended
 
 from consumers import rotation
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of
+from consumers.logfile import LogFile
 from consumers.source import BLOCK_BYTES, MAX_LINE_BYTES, Block, OtherSource, Position, Source
 from online_lr.utils.errors import UsageError
 from online_lr.utils.files import witnesses
@@ -20,16 +22,23 @@ log = logging.getLogger(__name__)
 
 REMEMBERED = 30
 """Retired files."""
+HEADING = 50
+"""The most lines that a title and a header take."""
+NONE_YET = -1
+"""The stream of a mark that stands in until the first file appears."""
 _BROKEN = b'"The rest of a line that was too long, or was read unfinished\n'
 """Stands in for that text. With its open quote, it is a broken line in any format."""
 
 
 @dataclass
-class _File:
-    descriptor: int
+class _Followed:
+    file: LogFile
     cursor: Cursor
     exhausted: tuple[int, int, int] | None = None
     """The size and times at which there was last nothing to read."""
+
+    def note(self, **known: Any) -> None:
+        self.cursor = replace(self.cursor, known=amended(self.cursor.known, **known))
 
 
 class Tail(Source):
@@ -37,7 +46,9 @@ class Tail(Source):
 
     def __init__(self, path: str, position: Position | None, from_end: bool = False) -> None:
         self._path = Path(path)
-        self._files: list[_File] = []  # Oldest first.
+        self._followed: list[_Followed] = []  # Oldest first.
+        self._coming: list[LogFile] = []  # Rotated away before they could be followed.
+        self._dismissed: set[tuple[int, int]] = set()  # Inodes and times of such files' copies.
         self._samples: list[Block] = []
         self._retired: list[Mark] = []
         self._active = time.monotonic()
@@ -45,152 +56,187 @@ class Tail(Source):
             raise UsageError(f"{path} is not a regular file. To read a pipe, use `replay`.")
         if marks := marks_of(position):
             self._resume(marks)
-        elif not self._path.exists():
-            log.info("Waiting for %s to appear.", path)
-        elif from_end and position is None:
-            self._skip_to_end()
+        else:
+            self._begin(from_end and position is None)
         self._start = position_of(self._marks())
-        for file in self._files:
-            self._add_sample(file)
+
+    def _begin(self, from_end: bool) -> None:
+        """The files that are already there beside the live one are history, and are not read."""
+        since, bystanders = rotation.survey(self._path)
+        since = min(since, time.time_ns())
+        self._remember(Mark(str(self._path), NONE_YET, since=since, bystanders=bystanders))
+        try:
+            self._follow(file := LogFile(self._path), Mark("", 0))
+        except FileNotFoundError:
+            return log.info("Waiting for %s to appear.", self._path)
+        if from_end:
+            followed, end = self._followed[0], file.size
+            while followed.cursor.offset < end and self._read(followed):
+                pass
+            self._add_sample(followed)
 
     def _resume(self, marks: list[Mark]) -> None:
-        self._retired = [mark for mark in marks if mark.retired]
+        self._retired, newest = [mark for mark in marks if mark.retired], marks[-1]
         for mark in reversed([mark for mark in marks if not mark.retired]):
-            path = rotation.find(self._path, mark, self._inodes())
-            is_ours = path == self._path or abspath(mark.path) == abspath(self._path)
-            if mark is marks[-1] and not is_ours:
-                raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
-            if path and (mark is marks[-1] or path != self._path):
-                self._files.insert(0, self._reopen(path, mark))
-                if path != self._path and self._files[0].cursor.inode != mark.inode:
-                    self._warn_of_copy(path)
-            elif mark is marks[-1]:
-                self._lose(mark)
-            elif not mark.offset:
-                log.warning("A rotated file of %s has gone before it could be read.", self._path)
+            file = rotation.find(self._path, mark, self._marks())
+            if mark is newest:
+                is_ours = file and file.path == self._path
+                if not is_ours and abspath(mark.path) != abspath(self._path):
+                    raise OtherSource(f"The checkpoint was reading {mark.path}, not {self._path}.")
+            elif file and (file.path == self._path or self._is_later(file, mark)):
+                file = None  # It only has the same header.
+            if file:
+                # A replay's mark has no time.
+                mark = amended(mark, since=mark.since or (not mark.inode) * file.modified)
+                self._followed.insert(0, self._reopen(file, mark))
+                self._warn_if_copy(file, mark)
+            else:
+                self._lose(mark) if mark is newest else self._remember(mark)
+        for followed in self._followed:
+            self._add_sample(followed)
 
-    def _reopen(self, path: Path, mark: Mark) -> _File:
-        descriptor = os.open(path, os.O_RDONLY)
-        head, edge = witnesses(descriptor, mark.offset)
-        place = (mark.stream, mark.offset, mark.line, mark.crc)
-        inode = os.fstat(descriptor).st_ino
-        found = mark.found or time.time_ns()  # A replay's mark has no such time.
-        return _File(descriptor, Cursor(str(self._path), *place, head, edge, inode, found))
+    def _is_later(self, file: LogFile, mark: Mark) -> bool:
+        later = [each.file.modified for each in self._followed]
+        return file.inode != mark.inode and file.modified > min(later, default=mark.modified)
+
+    def _reopen(self, file: LogFile, mark: Mark) -> _Followed:
+        place = (str(self._path), mark.stream, mark.offset, mark.line, mark.crc)
+        known = amended(mark, inode=file.inode, retired=False)
+        return _Followed(file, Cursor(*place, *witnesses(file.descriptor, mark.offset), known))
 
     def _lose(self, mark: Mark) -> None:
         self._remember(mark)
+        unread = mark.size - mark.offset
         log.warning(
-            "%s was truncated or replaced after line %s, and no copy of it is beside it. Any lines "
-            "that followed are lost. Reading the new file from its start.",
-            self._path,
-            f"{mark.line:,}",
+            "%s was truncated or replaced after line %s, and no copy of it is near it. Any lines "
+            "that followed are lost%s. Reading the new file from its start.",
+            *(self._path, f"{mark.line:,}", f": at least {unread:,} bytes" if unread > 0 else ""),
         )
 
-    def _warn_of_copy(self, copy: Path) -> None:
-        loss = "Any lines written between the two are lost."
-        log.warning("%s was copied to %s and truncated. %s", self._path, copy, loss)
+    def _warn_if_copy(self, file: LogFile, mark: Mark) -> None:
+        if file.inode != mark.inode == rotation.inode_of(self._path) and not file.is_compressed:
+            loss = "Any lines written between the two are lost."
+            log.warning("%s was copied to %s and truncated. %s", self._path, file.path, loss)
 
     def _remember(self, mark: Mark) -> None:
-        self._retired = [*self._retired[-REMEMBERED:], msgspec.structs.replace(mark, retired=True)]
+        retired = [amended(each, bystanders=()) for each in self._retired[-REMEMBERED:]]
+        self._retired = [*retired, amended(mark, retired=True)]
 
-    def _skip_to_end(self) -> None:
-        file = self._follow(self._path)
-        end = os.fstat(file.descriptor).st_size
-        while file.cursor.offset < end and self._read(file):
-            pass
-
-    def _add_sample(self, file: _File) -> None:
+    def _add_sample(self, followed: _Followed) -> None:
         """Show the head of a file that is joined midway, since its header is there."""
-        data = os.pread(file.descriptor, min(file.cursor.offset, BLOCK_BYTES), 0).lstrip(b"\0")
+        cursor = followed.cursor
+        data = followed.file.read(0, min(cursor.offset, BLOCK_BYTES)).lstrip(b"\0")
         if data := data[: data.rfind(b"\n") + 1]:
-            self._samples.append(
-                FileBlock(Cursor(file.cursor.path, file.cursor.stream), data, sample=True)
-            )
+            self._samples.append(FileBlock(Cursor(cursor.path, cursor.stream), data, sample=True))
 
     def start(self) -> Position:
         return self._start
 
     def poll(self, timeout: float) -> Block | None:
-        if self._samples:
-            return self._samples.pop(0)
         deadline = time.monotonic() + timeout
-        while True:
+        while not self._samples:
             # Looking before reading means that all written to the old file before the new one
             # began is read first.
-            newer = self._newer()
-            for file in list(self._files):
-                if block := self._read(file):
+            live, inodes = None if self._coming else self._look(), self._inodes()
+            for followed in list(self._followed):
+                if block := self._read(followed):
                     self._active = time.monotonic()
                     return block
-            self._retire()
-            if newer:
-                with suppress(FileNotFoundError):  # It is being rotated again just now.
-                    self._follow_newer()
+            if inodes != self._inodes():  # A file was truncated, so there is more to look for.
                 continue
-            if (now := time.monotonic()) >= deadline:
+            self._retire()
+            if self._coming or live:
+                self._move_on(live)
+            elif (now := time.monotonic()) >= deadline:
                 return None
-            time.sleep(min(max((now - self._active) / 50, 0.0003), 0.02))
+            else:
+                time.sleep(min(max((now - self._active) / 50, 0.0003), 0.02))
+        return self._samples.pop(0)
 
-    def _newer(self) -> list[Path]:
-        """Where the writer has moved on to: files that have come and gone, and the live one."""
-        live = []
-        with suppress(FileNotFoundError):
-            if (status := self._path.stat()).st_ino in self._inodes():
-                return []
-            live = [self._path] if status.st_size else []
+    def _look(self) -> LogFile | None:
+        """If the writer has moved on, note the files that have come and gone, and give the live
+        one once it has begun."""
+        if rotation.inode_of(self._path) in self._inodes():
+            return None
         newest = self._newest()
-        between = rotation.successors(self._path, newest, self._inodes()) if newest else []
-        heads = [file.cursor.head for file in self._files]
-        new = (p for p in between if not rotation.is_known(p, self._path, heads, self._retired))
-        return [*new, *live]
+        old = next((f.file for f in self._followed if f.cursor.stream == newest.stream), None)
+        rotated, live = rotation.successors(self._path, newest, old)
+        rotated = [file for file in rotated if file.inode not in self._inodes()]
+        self._coming = [f for f in rotated if (f.inode, f.modified) not in self._dismissed]
+        return live if live and live.size and live.inode not in self._inodes() else None
+
+    def _move_on(self, live: LogFile | None) -> None:
+        """Follow the next file, from the end of the most that has been read of any like it."""
+        is_rotated, marks = bool(self._coming), self._marks()
+        file = self._coming.pop(0) if is_rotated else live
+        assert file
+        # Compressing keeps a file's time, so it need not be unpacked to be known.
+        is_read = file.is_compressed and any(file.modified == mark.modified for mark in marks)
+        start = Mark("", 0)
+        if not is_read:
+            start = max((start, *filter(file.holds, marks)), key=lambda mark: mark.offset)
+        if is_rotated and (is_read or self._has_nothing_new(file, start)):
+            return self._dismissed.add((file.inode, file.modified))
+        for last in self._followed[-1:]:
+            if last.file.size > last.cursor.offset and not start.offset:
+                log.warning("The rotated file ends in an unfinished line. It is not learned yet.")
+        if not start.offset and self._newest().stream != NONE_YET:
+            log.info("Following a new file: %s.", file.path)
+        self._add_sample(self._follow(file, start))
+
+    def _has_nothing_new(self, file: LogFile, start: Mark) -> bool:
+        others = [each.file for each in self._followed]
+        with suppress(FileNotFoundError):
+            others.append(LogFile(self._path))
+        rest = file.read(start.offset, MAX_LINE_BYTES + 1)
+        is_unfinished = b"\n" not in rest and len(rest) <= MAX_LINE_BYTES
+        return is_unfinished or any(map(file.is_start_of, others))
+
+    def _follow(self, file: LogFile, start: Mark) -> _Followed:
+        newest = self._newest()
+        # What was read before the last file is behind us. That one may still get late writes.
+        since = max([newest.since, *(mark.modified for mark in self._retired[-1:])])
+        bystanders, stored = newest.bystanders, file.path.resolve().parent
+        if file.path == self._path:
+            self._dismissed.clear()
+            found = rotation.survey(self._path)[1]
+            if rotation.inode_of(self._path) == file.inode:  # It has not been rotated meanwhile.
+                bystanders = found
+        followed = self._reopen(file, amended(start, stream=newest.stream + 1))
+        followed.note(since=since, bystanders=bystanders, modified=file.modified, size=file.size)
+        followed.note(folder="" if stored == self._path.parent.resolve() else str(stored))
+        self._followed.append(followed)
+        self._retired = [mark for mark in self._retired if mark.stream != NONE_YET]
+        return followed
 
     def _inodes(self) -> list[int]:
-        return [file.cursor.inode for file in self._files]
+        return [each.file.inode for each in self._followed]
 
-    def _follow_newer(self) -> None:
-        if self._files and not os.fstat(self._files[-1].descriptor).st_nlink:
-            mark = self._files[-1].cursor.mark()
-            if rotation.find(self._path, mark, self._inodes()) == self._path:  # Saved anew, longer.
-                old, self._files[-1] = self._files[-1], self._reopen(self._path, mark)
-                os.close(old.descriptor)
-                return
-        for file in self._files[-1:]:
-            size = os.fstat(file.descriptor).st_size
-            if size and os.pread(file.descriptor, 1, size - 1) != b"\n":
-                log.warning("The rotated file ends in an unfinished line. It is not learned yet.")
-        for path in self._newer():
-            self._follow(path)
-
-    def _newest(self) -> Mark | None:
-        return max(self._marks(), key=lambda mark: mark.stream, default=None)
-
-    def _follow(self, path: Path) -> _File:
-        newest, now = self._newest(), time.time_ns()
-        descriptor, stream = os.open(path, os.O_RDONLY), newest.stream + 1 if newest else 0
-        cursor = Cursor(str(self._path), stream, inode=os.fstat(descriptor).st_ino, found=now)
-        self._files.append(_File(descriptor, cursor))
-        if newest:
-            log.info("Following a new file: %s.", path)
-        return self._files[-1]
+    def _newest(self) -> Mark:
+        return max(self._marks(), key=lambda mark: mark.stream)
 
     def _retire(self) -> None:
         """Let go of all but the last two files. They have just been read to their ends."""
-        while len(self._files) > 2:
-            old = self._files.pop(0)
-            self._remember(old.cursor.mark())
-            os.close(old.descriptor)
+        while len(self._followed) > 2:
+            self._remember(self._followed.pop(0).cursor.mark())
 
-    def _read(self, file: _File) -> FileBlock | None:
-        status, cursor = os.fstat(file.descriptor), file.cursor
+    def _read(self, followed: _Followed) -> FileBlock | None:
+        status, cursor = os.fstat(followed.file.descriptor), followed.cursor
         state = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if state == file.exhausted and status.st_size >= cursor.offset:
+        if state == followed.exhausted and status.st_size >= cursor.offset:
             return None
+        # A truncation does not show where all that was read is a header, which is written anew.
+        if cursor.line <= HEADING and rotation.inode_of(self._path) == followed.file.inode:
+            copy = rotation.find(self._path, cursor.mark(), self._marks(followed))
+            if copy and copy.inode != followed.file.inode and copy.path != self._path:
+                return self._go_on_in(copy, followed)
         # One read takes the witness and what is new together, so no truncation can fall between.
         for size in (BLOCK_BYTES, MAX_LINE_BYTES + 1):
             wanted = len(cursor.edge) + min(size, max(status.st_size - cursor.offset, 0))
-            data = os.pread(file.descriptor, wanted, cursor.offset - len(cursor.edge))
+            data = followed.file.read(cursor.offset - len(cursor.edge), wanted)
             if not data.startswith(cursor.edge):
-                return self._find_copy(file)
+                copy = rotation.find(self._path, cursor.mark(), self._marks(followed))
+                return self._go_on_in(copy, followed)
             data = data[len(cursor.edge) :]
             if b"\n" in data or data.startswith(b"\0") or len(data) < size:
                 break
@@ -198,9 +244,11 @@ class Tail(Source):
         size = 0 if hole else data.rfind(b"\n") + 1
         if not (hole or size or len(data) > MAX_LINE_BYTES):
             # A write within the same clock tick leaves the times as they are.
-            file.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
+            followed.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
             return None
-        cursor = replace(cursor, others=self._marks(file))
+        modified = cursor.known.modified if followed.file.is_compressed else status.st_mtime_ns
+        known = amended(cursor.known, size=status.st_size, modified=modified)
+        cursor = replace(cursor, known=known, others=self._marks(followed))
         if not size:
             block = FileBlock(cursor.past(data[: hole or None], 0), b"")
         elif cursor.edge[-1:] not in (b"", b"\n", b"\0") and data[:1] not in b"\r\n":
@@ -208,32 +256,31 @@ class Tail(Source):
             block = FileBlock(cursor, data[: data.find(b"\n") + 1], stand_in=_BROKEN)
         else:
             block = FileBlock(cursor, data[:size])
-        file.cursor = block.end
+        followed.cursor = block.end
         return block
 
-    def _find_copy(self, file: _File) -> FileBlock | None:
+    def _go_on_in(self, copy: LogFile | None, followed: _Followed) -> FileBlock | None:
         """The file was truncated. Finish its copy, if there is one."""
-        mark, index = file.cursor.mark(), self._files.index(file)
-        copy = rotation.find(self._path, mark, self._inodes())
-        os.close(self._files.pop(index).descriptor)
+        mark, index = followed.cursor.mark(), self._followed.index(followed)
+        del self._followed[index]
         if copy:
-            self._warn_of_copy(copy)
-            self._files.insert(index, self._reopen(copy, mark))
-            return self._read(self._files[index])
-        if index == len(self._files):
-            self._lose(mark)
+            self._warn_if_copy(copy, mark)
+            self._followed.insert(index, self._reopen(copy, mark))
+            return self._read(self._followed[index])
+        self._lose(mark) if index == len(self._followed) else self._remember(mark)
         return None
 
-    def _marks(self, but: _File | None = None) -> list[Mark]:
-        return self._retired + [file.cursor.mark() for file in self._files if file is not but]
+    def _marks(self, but: _Followed | None = None) -> list[Mark]:
+        return self._retired + [each.cursor.mark() for each in self._followed if each is not but]
 
     def lag(self) -> tuple[int, str]:
-        unread = 0
-        for file in list(self._files):
-            with suppress(OSError):  # The reading thread has just closed it.
-                unread += max(os.fstat(file.descriptor).st_size - file.cursor.offset, 0)
+        followed, coming = list(self._followed), list(self._coming)
+        unread = sum(max(each.file.size - each.cursor.offset, 0) for each in followed)
+        unread += sum(file.stored.st_size for file in coming)
+        with suppress(OSError):
+            if (live := self._path.stat()).st_ino not in [each.file.inode for each in followed]:
+                unread += live.st_size
         return unread, "bytes"
 
     def close(self) -> None:
-        while self._files:
-            os.close(self._files.pop().descriptor)
+        self._followed, self._coming = [], []

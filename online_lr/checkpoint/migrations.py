@@ -54,6 +54,9 @@ def _checkpoint_from_1(document: Document) -> Document:
     _, state, old = document
     # Under -1, a group's partition kept the dialect of the others. The manifest has that.
     state = state | {"dialects": {n: each for n, each in state["dialects"].items() if n != "-1"}}
+    if files := (state["position"] or {}).get("files"):
+        marks = [{"since" if n == "found" else n: v for n, v in each.items()} for each in files]
+        state["position"] = state["position"] | {"files": marks}
     if not state["columns"]:
         return Document(2, state, {})
     columns, learner = msgspec.convert(state["columns"], Columns), state["settings"]["learner"]

@@ -136,13 +136,13 @@ def test_a_retired_file_or_a_backup_is_not_taken_for_a_new_one(path):
         append(path, numbered(10 * day, 10 * day + 5))
         time.sleep(0.011)
         if day == 4:
-            append(f"{path}-1", "too late\n")
+            append(f"{path}-1", "very late\n")
             shutil.copy(path, f"{path}-99")
         append(path, numbered(10 * day + 5, 10 * day + 10))
         follower.poll()
         path.rename(f"{path}-{day}")
     append(path, numbered(50, 51))
-    assert follower.restart().poll() == numbered(10, 51).splitlines()
+    assert sorted(follower.restart().poll()) == [*numbered(10, 51).splitlines(), "very late"]
 
 
 @pytest.mark.parametrize("seed", range(80))
