@@ -21,10 +21,10 @@ from online_lr.checkpoint import folder
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.bank import Bank
 from online_lr.learners.base import check_options
-from online_lr.learners.state import NO_ANCHOR
+from online_lr.learners.state import NO_COLUMN
 from online_lr.schema.counts import HELD_BACK, UNUSABLE, Counts, Reason
 from online_lr.schema.records import Columns
-from online_lr.schema.results import OnlineModel
+from online_lr.schema.results import OnlineModel, last_move
 from online_lr.schema.steps import STEP, Action, Flag
 from online_lr.settings import Settings
 from online_lr.settings.options import from_python
@@ -311,12 +311,9 @@ class OnlineRegressor(Regressor):
         absences = zip(names, saved.extra.get("absent", ()), strict=False)
         features = FeatureNames(list(names), {name: count for name, count in absences if count})
         own = bank.only(saved.keys.index(key) if key is not None else 0, self._settings())
-        if own.models["anchor"][0] == own.width:  # It forecasts a target that is no feature.
-            if own.models["learner_weight"][0] < 1:
-                own = own.widened(own.scores["last"].tolist())
-                features = FeatureNames([*names, saved.columns.target])
-            else:
-                own.models["anchor"] = NO_ANCHOR
+        if own.models["anchor"][0] != NO_COLUMN:
+            own, more = _with_every_term(own, saved.columns)
+            features.known.extend(more)
         self._adopt(features, own, Counts(skipped={} if saved.keys else saved.counts.skipped))
 
     def __getstate__(self) -> tuple[list[Hashable], bytes]:
@@ -326,3 +323,18 @@ class OnlineRegressor(Regressor):
 
     def __setstate__(self, state: tuple[list[Hashable], bytes]) -> None:
         self._restore(Checkpoint.decode(state[1]), None, names=state[0])
+
+
+def _with_every_term(bank: Bank, columns: Columns) -> tuple[Bank, list[str]]:
+    """Make features of what else a forecast leans on, and give their names."""
+    model, terms = bank.models[0], {}
+    is_naive = model["learner_weight"] < 1
+    if model["anchor"] == bank.width:
+        if is_naive:
+            terms[columns.target] = float(bank.scores["last"][0])
+        else:
+            model["anchor"] = NO_COLUMN
+    if is_naive and model["bounce_weight"] and model["move_at"] == NO_COLUMN:
+        terms[last_move(columns.target)] = 0.0
+        model["move_at"] = bank.width + len(terms) - 1
+    return bank.widened(list(terms.values())) if terms else bank, list(terms)

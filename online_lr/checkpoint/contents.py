@@ -11,7 +11,7 @@ import numpy as np
 from online_lr.checkpoint import format, migrations
 from online_lr.features.expressions import Formula
 from online_lr.learners.bank import Bank
-from online_lr.learners.state import NO_ANCHOR
+from online_lr.learners.state import NO_COLUMN
 from online_lr.outputs.sink import Written
 from online_lr.schema.counts import Counts
 from online_lr.schema.dialect import Dialect
@@ -70,7 +70,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
                 "This checkpoint is from before the first record. It has no model yet."
             )
         formula = Formula(self.columns, joined=bool(self.settings.join))
-        anchor = formula.place_of_target() if self.settings.horizon else NO_ANCHOR
+        anchor = formula.place_of_target() if self.settings.horizon else NO_COLUMN
         bank = Bank(self.settings, len(formula.features), formula.lags, anchor)
         if self.arrays:
             with checking_contents():

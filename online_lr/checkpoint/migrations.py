@@ -66,7 +66,7 @@ def _checkpoint_from_1(document: Document) -> Document:
     for name in ("trust", "blend_variance", "until_solve"):
         del arrays[f"model.{name}"]
     for name in ("scored", *(s + n for s in ("", "recent_") for n in _SUMS)):
-        arrays[f"score.{name}"] = arrays.pop(f"model.{name}")
+        arrays[f"score.{name.replace('recent', 'full')}"] = arrays.pop(f"model.{name}")
     formula = Formula(columns, bool(state["settings"]["join"]))
     arrays |= _new_in_2(arrays, formula.place_of_target() if state["settings"]["horizon"] else -1)
 
@@ -87,10 +87,12 @@ def _checkpoint_from_1(document: Document) -> Document:
         arrays[f"pending.{name}"] = old[f"tickets.{name}"][rows]
     unknown, forecasts = np.full(len(rows), np.nan), arrays["pending.prediction"]
     arrays |= {"pending.unshrunk": forecasts, "pending.level": forecasts, "pending.mean": unknown}
+    arrays["pending.move"] = np.zeros(len(rows))
     arrays["pending.prediction"] = np.where(np.isnan(arrays["pending.baseline"]), np.nan, forecasts)
     if learner == "sgd":
         arrays["pending.memo"] = old["tickets.guesses"][rows]
         arrays["learner.target_squares"] = np.zeros(len(matrices))
+        arrays["learner.is_still"] = np.zeros(len(matrices), bool)
     return Document(2, state, arrays)
 
 
@@ -101,7 +103,11 @@ def _new_in_2(old: Arrays, anchor: int) -> dict[str, Array]:
     new: dict[str, Array] = {}
     new |= {f"model.{n}": np.zeros(keys, np.int64) for n in ("since", "probation", "returns")}
     new |= {f"model.{n}": np.zeros(keys) for n in ("change_variance", "mean_weight")}
-    new |= {f"model.{n}_evidence": np.zeros((keys, 3)) for n in ("mean", "learner")}
+    new |= {f"model.{n}": np.zeros(keys) for n in ("latest_variance", "bounce_weight", "regret")}
+    new["model.move_at"] = np.full(keys, -1)
+    new |= {f"score.filling_{n}": np.zeros(keys) for n in (*_SUMS, "mean_squared")}
+    new |= {f"score.{n}": np.zeros(keys, np.int64) for n in ("filling", "held")}
+    new |= {f"model.{n}_evidence": np.zeros((keys, 4)) for n in ("mean", "learner", "bounce")}
     new |= {"model.age": learned, "model.review_at": learned, "model.anchor": np.full(keys, anchor)}
     new |= {"model.learner_weight": (learned > 0) * 1.0, "model.level": target}
     new |= {"model.typical_size": np.abs(target)}
@@ -113,7 +119,7 @@ def _new_in_2(old: Arrays, anchor: int) -> dict[str, Array]:
     new |= {"range.window_low": old["range.low"], "range.window_high": old["range.high"]}
     new |= {"score.targets": np.minimum(learned, 1), "score.last": target, "score.mean": target}
     new["score.mean_squared"] = np.where(old["score.scored"] > 0, np.nan, 0.0)
-    new["score.recent_mean_squared"] = old["score.recent_baseline_squared"]
+    new["score.full_mean_squared"], new["score.held_sum"] = new["score.mean_squared"], 0 * target
     if "clock.latest" in old:
         new["clock.usual_step"] = np.zeros(len(old["clock.latest"]))
         new["clock.leap"] = np.zeros_like(old["clock.leap"])

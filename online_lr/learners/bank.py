@@ -12,7 +12,7 @@ from online_lr.learners import base, loop, scores, shrinkage
 from online_lr.learners.state import (
     LAST,
     MODEL,
-    NO_ANCHOR,
+    NO_COLUMN,
     PENDING,
     RANGES,
     SCORE,
@@ -33,10 +33,11 @@ MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given all its records at once."""
 EMPTY = np.zeros(0, np.int64)
 
-_ADDED_UP = [f"score.{name}" for name in ("scored", "targets", *SUMS)]
+_ADDED_UP = [f"score.{name}" for name in ("scored", "targets", "filling", *SUMS)]
+_ADDED_UP += [f"score.filling_{name}" for name in SUMS]
 _ADDED_UP += [f"model.{name}" for name in ("learned", "weight", "age", "calibrated")]
 _AVERAGED = [
-    *(f"score.recent_{name}" for name in SUMS),
+    *(f"score.full_{name}" for name in SUMS),
     "score.mean",
     "model.variance",
     "model.typical_error",
@@ -49,7 +50,7 @@ class Bank:
     """Owns the models' arrays, and keeps them fit for a kernel that checks no bounds."""
 
     def __init__(
-        self, settings: Settings, width: int, lags: int = 0, anchor: int = NO_ANCHOR
+        self, settings: Settings, width: int, lags: int = 0, anchor: int = NO_COLUMN
     ) -> None:
         """For `width` features, among which there are so many distinct `lags`. Forecasts are shrunk
         towards the column `anchor`, which holds the target's current value."""
@@ -134,7 +135,7 @@ class Bank:
         if keys > self.keys:
             first, self.keys, state = self.keys, keys, self._memory.state
             self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
-            self.models["anchor"][first:] = self._anchor
+            self.models[["anchor", "move_at"]][first:] = self._anchor, NO_COLUMN
             self.learner.initialise(self.learner.views(state._make(a[first:keys] for a in state)))
 
     def bind(self, steps: Array, x: Floats, order: Array = EMPTY) -> Callable[[], float]:
@@ -209,7 +210,8 @@ class Bank:
         """Take over what `save` gave. Its pending forecasts take the first slots, in order."""
         self.reserve(keys, slots := len(saved["pending.prediction"]))
         fill(self.views() | self._pending(self._memory.pending[:slots]), saved)
-        if not np.isin(self.models["anchor"], range(NO_ANCHOR, self.width + 1)).all():
+        columns = [self.models["anchor"], self.models["move_at"]]
+        if not np.isin(columns, range(NO_COLUMN, self.width + 1)).all():
             raise ValueError("an anchor is no column")
         if len(spares := self._with_spares()):
             for name, view in self._named(self._map(lambda array: array[self._capacity :])).items():
@@ -218,17 +220,11 @@ class Bank:
     def freeze(self, keeps_baselines: bool) -> None:
         """From now on only predict, and keep new scores. Records that have no baseline yet are
         scored apart, in the `spare_scores`."""
-        self._memory.parameters["frozen"], self.models["in_doubt"], self.spare_scores[:] = (
-            True,
-            False,
-            0,
-        )
-        names = [
-            n
-            for n in fields(self.scores)
-            if not keeps_baselines or n not in ("targets", "last", "mean")
-        ]
-        self.scores[names], self._memory.pending["baseline"] = 0, np.nan
+        self._memory.parameters["frozen"], self.spare_scores[:] = True, 0
+        self.models[["in_doubt", "held"]] = 0
+        kept = ("targets", "last", "mean") if keeps_baselines else ()
+        self.scores[[name for name in fields(self.scores) if name not in kept]] = 0
+        self._memory.pending["baseline"] = np.nan
 
     def only(self, key: int, settings: Settings) -> "Bank":
         """A bank with a copy of one key's model."""
@@ -263,7 +259,7 @@ class Bank:
         """This bank with more features, as if they had had these `values` so far."""
         wider, d = Bank(self.settings, self.width + len(values), self._lags), self.width
         wider.reserve(self.keys)
-        if not (self.models["learned"].any() or (self.models["anchor"] != NO_ANCHOR).any()):
+        if not (self.models["learned"].any() or (self.models["anchor"] != NO_COLUMN).any()):
             return wider
         old, new = self.views(), wider.views()
         for name in old.keys() & new.keys():

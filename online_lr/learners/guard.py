@@ -26,6 +26,7 @@ NEAR, FAR, VERY_FAR = 8.0, 50.0, 2000.0
 """Distances from a column's range, in widths of that range."""
 ABSURD_MOVE = 0.3
 """For a price, as a fraction of it."""
+LARGEST_SPLIT = 55.0
 YOUNG = 12
 """Errors are judged from this age on, and a review's window is at least so long."""
 DISORDER = 7
@@ -167,23 +168,35 @@ def is_return(model: Struct, former: Struct, error: float, is_wild: bool, new_la
 
 @inline
 def hold(context: Context, error: float, new_label: bool) -> bool:
-    """Count a wild record. Return whether its run has become a jump.
-
-    Only moves of the target count, since a marker such as 0 or −1 stands still. But a target that
-    is known to rest for long needs none.
-    """
+    """Count a wild record. Return whether its run has become a jump."""
     model, y = context.model, context.row[context.width]
     if model.held == 0:
         model.held_moves = model.agreeing = 0
-    if model.held == 0 or (
-        new_label and (y != model.held_target or model.longest_rest >= 4 * STUCK_AFTER)
-    ):
+    if model.held == 0 or (new_label and (model.held >= PROBATION or not _has_marker(context))):
         agrees = abs(error - model.held_error) <= 0.5 * abs(error)
         model.agreeing = model.agreeing + 1 if agrees else 1
         model.held_moves, model.held_target, model.held_error = model.held_moves + 1, y, error
     model.held += 1
     patience = context.parameters.patience
     return bool(model.agreeing >= patience or model.held_moves >= patience + DISORDER)
+
+
+@inline
+def _has_marker(context: Context) -> bool:
+    """Whether a value such as 0, −1 or 999999 stands in for a missing price."""
+    d, row = context.width, context.row
+    found = row[d] == context.model.held_target and is_no_price(context, d)
+    for j in range(d):
+        found |= (row[j] == 0.0 or row[j] == -1.0) and is_no_price(context, j)
+    return found
+
+
+@inline
+def is_no_price(context: Context, j: int) -> bool:
+    """Whether a value is absurd, and beyond what even a split or a crash would make."""
+    low, high, value = context.ranges[LOW, j], context.ranges[HIGH, j], context.row[j]
+    is_beyond = abs(value) > LARGEST_SPLIT * max(-low, high) or LARGEST_SPLIT * value < low > 0.0
+    return bool(is_beyond and judge_value(context, j)[0] == ABSURD)
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 
 from online_lr.learners import guard, scores, shrinkage
 from online_lr.learners.screening import screen
-from online_lr.learners.state import LAST, NO_ANCHOR, Context, Memory, Update, spare_row
+from online_lr.learners.state import LAST, LEAP, NO_COLUMN, Context, Memory, Update, spare_row
 from online_lr.schema.steps import Action, Flag
 from online_lr.utils.arrays import LARGEST, Array, Floats, Struct
 from online_lr.utils.jit import inline, kernel
@@ -73,10 +73,9 @@ def predict(learner: ModuleType, memory: Memory, predictions: Floats, x: Floats)
             if not _is_usable(context.row):
                 _fill_gaps(context)
             prediction = learner.predict(context)[0]
-            if model.anchor != NO_ANCHOR:
-                prediction = shrinkage.shrink(
-                    model, prediction, context.row[model.anchor], model.learner_weight
-                )
+            if model.anchor != NO_COLUMN:
+                parts = shrinkage.parts(context, prediction, model.level, math.nan, 0.0)
+                prediction = shrinkage.shrink(model, parts, model.learner_weight)
             predictions[start + ahead] = prediction
 
 
@@ -89,11 +88,12 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
     step.flag, step.confirms, step.doubts = Flag.NONE, False, False
 
     # A forecast is judged as it was issued, but learned from as the model stands now.
-    issued, issued_memo, level = own, memo, model.level
+    issued, issued_memo, level, move = own, memo, model.level, 0.0
     if step.action >= Action.LABEL:
         forecast = memory.pending[step.slot]
         _copy_forecast(forecast, step)
-        issued, issued_memo, level = forecast.unshrunk, load(forecast.memo), forecast.level
+        issued, issued_memo = forecast.unshrunk, load(forecast.memo)
+        level, move = forecast.level, forecast.move
     else:
         _issue(memory, context, step, own, memo, outside)
         if step.action != Action.LEARN:
@@ -112,22 +112,26 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
     if step.flag == Flag.DIVERGED:
         return
     _score(memory, context, step)
-    if step.flag > Flag.JUMP or parameters.frozen:
+    if parameters.frozen:
+        return
+
+    overlap = max(min(model.learned, 2**31 - 1) - step.experience, 0)
+    # Whether there was a prediction, which was issued after the last jump.
+    is_current = model.learned - overlap > model.since and not math.isnan(step.prediction)
+    # A price that rests is evidence too, though there is nothing to learn from it.
+    if model.anchor != NO_COLUMN and is_current and step.flag in (Flag.NONE, Flag.STUCK):
+        parts = shrinkage.parts(context, issued, level, step.baseline, move)
+        shrinkage.weigh(model, step.y, parts, overlap)
+    if step.flag > Flag.JUMP:
         return
 
     decay = decay_of(parameters, model, step.time) if model.age else 0.0
     model.weight, model.time = decay * model.weight + 1.0, step.time
-    overlap = max(min(model.learned, 2**31 - 1) - step.experience, 0)
-    weight = 4.0 / (4.0 + overlap) if overlap else 1.0
-    is_current = model.learned - overlap > model.since  # It was issued after the last jump.
-    informative = is_current and not repeat and not math.isnan(step.prediction)
+    weight, informative = 4.0 / (4.0 + overlap) if overlap else 1.0, is_current and not repeat
     if informative:
         scores.calibrate(parameters, model, step, weight)
-    if model.anchor != NO_ANCHOR:
+    if model.anchor != NO_COLUMN:
         model.level += (step.y - model.level) / model.weight * parameters.intercept
-        current = shrinkage.current(context, step.baseline)
-        if informative and not math.isnan(current):
-            shrinkage.weigh(model, step.y, issued, level, current, overlap)
     error = step.y - own
     learner.learn(
         context, Update(error, memo, issued, issued_memo, decay, informative, weight, discard)
@@ -146,24 +150,29 @@ def _issue(
     is_forecast = step.action == Action.FORECAST
     step.prediction = own
     scores.set_margin(model, step)
+    move = 0.0
     if is_forecast and abs(step.y) <= LARGEST:
-        scores.observe(score, step.y)
+        move = step.y - score.last if score.targets else 0.0
+        scores.observe(score, step.y, model.held > 0)
     scores.set_baselines(score, step)
-    if model.anchor != NO_ANCHOR:
-        current, weight = shrinkage.current(context, step.baseline), model.learner_weight
+    if model.anchor != NO_COLUMN:
+        weight, is_known = model.learner_weight, True
         if is_forecast and parameters.guard and not parameters.frozen:
             if model.held or (outside and guard.judge_features(context)[0] != guard.ORDINARY):
                 weight = 0.0
-            if guard.judge_value(context, context.width)[0] == guard.ABSURD:
-                current = own = math.nan  # Neither the last price nor this one can be relied on.
-        if math.isnan(current):  # Then only the learner can say anything, and with no interval.
+            move *= abs(move) <= context.ranges[LEAP, context.width]  # Or it may be a bad tick's.
+            is_known = not (outside and guard.is_no_price(context, context.width))
+        parts = shrinkage.parts(context, own, model.level, step.baseline, move)
+        if not is_known:  # Neither the last price nor this one can be relied on.
+            step.prediction = step.margin = math.nan
+        elif math.isnan(parts.current):  # Only the learner can say anything, and with no interval.
             step.prediction, step.margin = own if model.learned else math.nan, math.nan
         else:
-            step.prediction = shrinkage.shrink(model, own, current, weight)
+            step.prediction = shrinkage.shrink(model, parts, weight)
     if is_forecast:
         forecast = memory.pending[step.slot]
         _copy_forecast(step, forecast)
-        forecast.unshrunk, forecast.level = own, model.level
+        forecast.unshrunk, forecast.level, forecast.move = own, model.level, move
         store(forecast.memo, 0, memo)
 
 
@@ -172,7 +181,7 @@ def _score(memory: Memory, context: Context, step: Struct) -> None:
     score = memory.scores[_score_row(memory, context.model, step)]
     if step.action == Action.LEARN:
         scores.set_baselines(score, step)  # They may have lost a bad tick since the prediction.
-        scores.observe(score, step.y)
+        scores.observe(score, step.y, context.model.held > 0)
     is_known = context.model.learned or not context.parameters.frozen
     if is_known and not math.isnan(step.prediction):
         if not math.isnan(step.baseline):

@@ -9,7 +9,9 @@ from online_lr.utils.arrays import Array, Floats, Struct
 from online_lr.utils.jit import inline, kernel
 
 RECENT = 200
-"""About how many records the recent errors are of."""
+STRETCH = 2 * RECENT // 3
+"""The recent errors are of one to two stretches of so many records. A moving mean would remember a
+huge error for thousands."""
 NOISE_GAIN = 0.02
 QUANTILE_GAIN = 0.05
 
@@ -17,15 +19,18 @@ QUANTILE_GAIN = 0.05
 @np.errstate(all="ignore")
 def figures(scores: Array, recent: bool = True) -> dict[str, Floats]:
     """Each key's errors, by their names in a result."""
-    count, found = scores["scored"], {}
-    spans = {"": count} | ({"recent_": np.where(count > 0, 1, np.nan)} if recent else {})
-    for span, divisor in spans.items():
-        found[f"{span}rmse"] = np.sqrt(scores[f"{span}squared"] / divisor)
-        found[f"{span}mae"] = scores[f"{span}absolute"] / divisor
-        found[f"{span}baseline_rmse"] = np.sqrt(scores[f"{span}baseline_squared"] / divisor)
-        found[f"{span}mean_rmse"] = np.sqrt(scores[f"{span}mean_squared"] / divisor)
-    if recent:  # A model may be older than its mean.
-        found["recent_mean_rmse"][scores["targets"] < np.minimum(count, RECENT)] = np.nan
+    count, filling, found = scores["scored"], scores["filling"], dict[str, Floats]()
+    spans = {"": [scores[name] / count for name in SUMS]}
+    if recent:
+        full = np.minimum(count - filling, STRETCH)
+        sums = (
+            np.where(full, full * scores[f"full_{n}"], 0) + scores[f"filling_{n}"] for n in SUMS
+        )
+        spans["recent_"] = [each / (full + filling) for each in sums]
+    for span, (squared, absolute, of_baseline, of_mean) in spans.items():
+        found |= {f"{span}rmse": np.sqrt(squared), f"{span}mae": absolute}
+        found[f"{span}baseline_rmse"] = np.sqrt(of_baseline)
+        found[f"{span}mean_rmse"] = np.sqrt(of_mean)
     return found
 
 
@@ -53,19 +58,39 @@ def add(score: Struct, y: float, prediction: float, baseline: float, mean: float
     score.absolute += abs(error)
     score.baseline_squared += of_baseline
     score.mean_squared += of_mean
-    gain = 1.0 / RECENT if score.scored >= RECENT else 1.0 / score.scored
-    score.recent_squared += gain * (error * error - score.recent_squared)
-    score.recent_absolute += gain * (abs(error) - score.recent_absolute)
-    score.recent_baseline_squared += gain * (of_baseline - score.recent_baseline_squared)
-    if not math.isnan(mean):
-        score.recent_mean_squared += gain * (of_mean - score.recent_mean_squared)
+    score.filling += 1
+    score.filling_squared += error * error
+    score.filling_absolute += abs(error)
+    score.filling_baseline_squared += of_baseline
+    score.filling_mean_squared += of_mean
+    if score.filling >= STRETCH:
+        score.full_squared = score.filling_squared / score.filling
+        score.full_absolute = score.filling_absolute / score.filling
+        score.full_baseline_squared = score.filling_baseline_squared / score.filling
+        score.full_mean_squared = score.filling_mean_squared / score.filling
+        score.filling_squared = score.filling_absolute = score.filling = 0
+        score.filling_baseline_squared = score.filling_mean_squared = 0.0
 
 
 @inline
-def observe(score: Struct, y: float) -> None:
-    """Let the baselines see a target."""
-    score.targets += 1
-    score.last, score.mean = y, score.mean + (y - score.mean) * (1.0 / score.targets)
+def observe(score: Struct, y: float, is_held: bool) -> None:
+    """Let the baselines see a target. The mean is spared what the model is, or it would be easy to
+    beat."""
+    score.last = y
+    if is_held:
+        score.held, score.held_sum = score.held + 1, score.held_sum + y
+    else:
+        score.targets, score.held, score.held_sum = score.targets + 1, 0, 0.0
+        score.mean += (y - score.mean) * (1.0 / score.targets)
+
+
+@inline
+def admit(score: Struct) -> None:
+    """A jump has shown that the targets that were held back are real."""
+    if score.held:
+        score.targets += score.held
+        score.mean += (score.held_sum - score.held * score.mean) / score.targets
+        score.held, score.held_sum = 0, 0.0
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from online_lr.learners import guard, shrinkage
+from online_lr.learners import guard, scores, shrinkage
 from online_lr.learners.state import Context, Memory, spare_row
 from online_lr.schema.steps import Action, Flag
 from online_lr.utils.arrays import Struct
@@ -57,6 +57,7 @@ def screen(
         model.probation -= model.probation > 0
         return False
     step.flag, model.jumps = Flag.JUMP, model.jumps + 1
+    scores.admit(memory.scores[step.key])
     return bool(model.age == 0 and (is_spoilt or step.confirms or verdict == guard.ABSURD))
 
 

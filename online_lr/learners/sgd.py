@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from online_lr.learners import shrinkage
 from online_lr.learners.base import Learner, LeastSquares
 from online_lr.learners.state import LAST, Context, Update
 from online_lr.schema.results import Theta
@@ -47,7 +48,7 @@ BLEND_GAIN, BLEND_CLIP, BLEND_RATE, BLEND_DARING = 0.02, 100.0, 0.2, 0.35
 FEW = 12
 TINY = 1e-100
 
-BLEND = struct(weights=VECTOR, variance="f8", until_solve="i8", target_squares="f8")
+BLEND = struct(weights=VECTOR, variance="f8", until_solve="i8", target_squares="f8", is_still="?")
 EXPERTS = struct(centres=VECTOR, slopes=VECTOR, scales=VECTOR)
 MOVES, MEANS = range(2)
 LEVEL, CHANGE, SCALE_GAIN, DAMPING, REST = range(5)  # The rows of `work`.
@@ -84,6 +85,7 @@ class Sgd(Learner):
 
     def theta(self, own: Arrays, model: Arrays) -> Theta:
         weights, centres, slopes = own["weights"], own["centres"], own["slopes"][:, :-1]
+        weights = np.where(own["is_still"][:, None], np.arange(LANES) == LEVELS, weights)
         intercepts = centres[:, -1] - (slopes * centres[:, :-1]).sum(axis=1)
         return Theta((weights * intercepts).sum(axis=1), (weights[:, None] * slopes).sum(axis=2))
 
@@ -112,12 +114,17 @@ class Sgd(Learner):
 @inline
 def predict(context: Context) -> tuple[float, Vector]:
     """The blend's prediction, and every expert's."""
-    experts, row = context.state.experts, context.row
+    experts, row, blend = context.state.experts, context.row, context.state.blend
     predictions = load(experts[context.width].centres)
     for j in range(context.width):
         predictions += load(experts[j].slopes) * (row[j] - load(experts[j].centres))
+    return lane(predictions, LEVELS) if blend.is_still else _blend(blend, predictions), predictions
+
+
+@inline
+def _blend(blend: Struct, predictions: Vector) -> float:
     first = lane(predictions, LEVELS)  # Taken about one expert, the mean is exact where they agree.
-    return first + total(load(context.state.blend.weights) * (predictions - first)), predictions
+    return float(first + total(load(blend.weights) * (predictions - first)))
 
 
 @inline
@@ -154,6 +161,10 @@ def learn(context: Context, update: Update) -> None:
                 _follow_a_line(state, weight * update.overlap_weight - d - 1.0)
     if update.is_informative:  # Apart from `_reweigh`, so that neither waits for a division.
         _normalise(state.blend, update.overlap_weight / (weight + 10.0))
+    # Moving centres can profit from a price's bounce, but their θ goes wrong once it is frozen and
+    # the price wanders off. Bounce at most halves the squared error, so a larger gain is real.
+    is_real = 4.0 * state.blend.variance < context.model.change_variance
+    state.blend.is_still = shrinkage.wanders(context.model) and not is_real
 
 
 @inline
@@ -216,13 +227,14 @@ def _step(context: Context, update: Update, mean_gain: float) -> None:
 def _reweigh(context: Context, update: Update) -> None:
     """Move weight to the experts that pulled the blend towards the target."""
     blend, overlap = context.state.blend, update.overlap_weight
-    error, unit = context.row[context.width] - update.issued_prediction, blend.variance
+    issued = _blend(blend, update.issued_memo) if blend.is_still else update.issued_prediction
+    error, unit = context.row[context.width] - issued, blend.variance
     # One huge error must not make all later ones look like nothing.
     square = min(error * error, BLEND_CLIP * unit) if unit > TINY else error * error
     unit += max(BLEND_GAIN * overlap, 4.0 / (context.model.weight + 3.0)) * (square - unit)
     blend.variance = unit = max(unit, TINY)
     # At a caution of ½ an expert is judged by its own error alone. Less lets errors cancel out.
-    caution, pulls = 0.5 - BLEND_DARING * overlap, update.issued_memo - update.issued_prediction
+    caution, pulls = 0.5 - BLEND_DARING * overlap, update.issued_memo - issued
     merit = overlap * BLEND_RATE * pulls * fma(-caution, pulls, error)
     factor = maximum(unit + merit, unit) / maximum(unit - merit, unit)
     store(blend.weights, 0, load(blend.weights) * maximum(factor, TINY))

@@ -28,18 +28,22 @@ PARAMETERS = struct(
 )
 
 SUMS = ("squared", "absolute", "baseline_squared", "mean_squared")
-"""Of the errors. Each is kept over the model's life, and as a moving mean of recent records."""
+"""Of the errors. Each is kept over the model's life, for the stretch of records that is `filling`,
+and as a mean over the last `full` one."""
 SCORE = struct(
     scored="i8",
-    **{span + name: "f8" for span in ("", "recent_") for name in SUMS},
+    filling="i8",
+    **{span + name: "f8" for span in ("", "filling_", "full_") for name in SUMS},
     # The baselines: how many targets have been seen, the last of them, and their mean.
     targets="i8",
     last="f8",
     mean="f8",
+    held="i8",  # The targets that are not in the mean, since the guard is holding them back.
+    held_sum="f8",
 )
 
-NO_ANCHOR = -1
-_EVIDENCE = ("f8", (3,))
+NO_COLUMN = -1
+_EVIDENCE = ("f8", (4,))
 
 MODEL = struct(
     learned="i8",
@@ -70,10 +74,15 @@ MODEL = struct(
     jumps="i8",
     # The shrinkage of forecasts.
     anchor="i8",  # The column that holds the target's current value.
+    move_at="i8",  # The one that holds its last move, if any does.
     level="f8",  # The target's mean.
     change_variance="f8",  # Of the errors of "no change".
+    latest_variance="f8",  # The same, over the last few.
+    regret="f8",  # What departing from "no change" has cost of late.
     mean_weight="f8",
     mean_evidence=_EVIDENCE,
+    bounce_weight="f8",
+    bounce_evidence=_EVIDENCE,
     learner_weight="f8",
     learner_evidence=_EVIDENCE,
 )
@@ -87,6 +96,7 @@ PENDING = struct(
     memo=VECTOR,
     unshrunk="f8",  # The learner's own prediction.
     level="f8",
+    move="f8",
     **dict.fromkeys(("prediction", "baseline", "mean", "noise", "margin"), "f8"),
     experience="i4",
 )

@@ -56,7 +56,7 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.format != "table":
             facts = ["JSON" if self.format == "json" else "Parquet"]
         else:
-            facts = [f"{len(self.names):,} columns"]
+            facts = [f"{len(self.names):,} column{'s' * (len(self.names) != 1)}"]
             if len(self.names) > 1:
                 facts[0] += " separated by " + _SEPARATORS.get(self.separator, repr(self.separator))
             if self.skip != 1:

@@ -5,9 +5,11 @@ result is None by default, and is left out.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec.structs import asdict
 
 from online_lr.schema.counts import Counts
@@ -248,19 +250,27 @@ class Theta(NamedTuple):
     """The coefficients', and then the intercept's."""
 
 
+def last_move(target: str) -> str:
+    """The name of a forecast's term for the target's current value less the one before."""
+    return f"last move of {target}"
+
+
 def tabulate(
     kind: type[V], columns: Columns, theta: Theta, others: Mapping[str, Array | list[Any]]
 ) -> list[V]:
     """A `kind` for each row of `theta`. Its `others` fields come as a column each.
 
-    A coefficient after the features' is that of the target's current value. It is left out where 0.
+    Coefficients after the features' are those of the target's current value and its last move. They
+    are left out where 0.
     """
-    names, width = [*columns.features, columns.target], len(columns.features)
-    counts = (width + (theta.coefficients[:, width:] != 0).sum(axis=1)).tolist()
+    names = [*columns.features, columns.target, last_move(columns.target)]
+    is_shown = (theta.coefficients != 0) | (
+        np.arange(len(theta.coefficients.T)) < len(columns.features)
+    )
 
     def named(table: Floats) -> list[dict[str, float]]:
-        rows = zip(table.tolist(), counts, strict=True)
-        return [dict(zip(names, row[:count], strict=False)) for row, count in rows]
+        rows = zip(table.tolist(), is_shown.tolist(), strict=True)
+        return [dict(compress(zip(names, row, strict=False), shown)) for row, shown in rows]
 
     table = {"intercept": theta.intercept, "coefficients": named(theta.coefficients), **others}
     if (errors := theta.standard_errors) is not None:

@@ -52,7 +52,13 @@ def test_it_resumes(cli, spawn, name):
     else:
         result = cli("replay feed.csv --state s")
     # Format 1 did not shrink its forecasts, so there it is the learner's own θ that carries on.
-    assert_same(result, CASES[name]["resumed"], lambda model: model.get("unshrunk", model))
+    expected = CASES[name]["resumed"]
+    if name == "sgd-tail":  # It now forecasts a price by one expert, as in a run from the start.
+        expected = cli(CASES[name]["command"].replace("tail", "replay"))
+        expected["models"] = [model["unshrunk"] for model in expected["models"]]
+        for model, known in zip(expected["models"], CASES[name]["resumed"]["models"], strict=True):
+            model["key"] = known["key"]
+    assert_same(result, expected, lambda model: model.get("unshrunk", model))
 
 
 def test_a_topics_position_is_still_understood(cli, topic):

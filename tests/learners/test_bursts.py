@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from online_lr import OnlineRegressor
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns, Records
@@ -138,3 +139,21 @@ def test_a_counter_that_wraps_round_is_no_jump():
     y = walk(COUNT)
     result = learn(np.arange(COUNT) // 3 % 60.0, y, ["x"], {"learner": "rls"})[2]
     assert (result.skipped, result.models[0].jumps) == ({}, 0)
+
+
+@pytest.mark.parametrize("price", [140.0, 250.0])
+def test_a_move_to_a_price_that_then_stands_still_is_followed(price):
+    x, y = hedged(1000)
+    y[500:] = price
+    predictions = (model := OnlineRegressor()).learn_many(x[:, None], y)
+    assert predictions[510:] == pytest.approx(price, rel=1e-3) and model.skipped["outlier"] < 5
+
+
+def test_a_long_run_of_zeros_in_a_feature_teaches_nothing():
+    x = walk(3000, 3, 1e-2)
+    y = 1.5 * x + np.random.default_rng(0).normal(0, 0.5, 3000)
+    x[100:600] = 0
+    (model := OnlineRegressor("rls")).learn_many(x[:, None], y)
+    assert 500 <= model.skipped["outlier"] < 520 and model.coefficients[0] == pytest.approx(
+        1.5, 0.01
+    )

@@ -22,11 +22,21 @@ def bad_ticks(rows):
 def recomputed(rows, horizon=0):
     """The errors of the prediction, of "no change" and of the mean, for each scored record."""
     y, predictions = (rows[n].to_numpy() for n in ("current" if horizon else "y", "prediction"))
-    bad, ahead = bad_ticks(rows), horizon or 1
+    bad, ahead, flags = bad_ticks(rows), horizon or 1, rows["flag"].to_list()
+    means, in_mean, held = [], [], []
+    for value, flag in zip(y, flags, strict=True):
+        if flag == "outlier":
+            held.append(value)
+        else:
+            in_mean, held = [*in_mean, *held * (flag == "jump"), value], []
+        means.append(np.mean(in_mean))
     errors = []
     for at in range(ahead, len(y)):
-        known = y[: at - ahead + 1][~bad[: at - ahead + 1]]
-        made = predictions[at - horizon], y[at - ahead] if horizon else known[-1], known.mean()
+        last = y[at - ahead] if horizon else y[:at][~bad[:at]][-1]
+        mean = means[at - ahead]
+        if not horizon and flags[at] == "jump":  # It has just confirmed the records before it.
+            mean = np.mean(y[:at][~bad[:at]])
+        made = predictions[at - horizon], last, mean
         errors += [] if bad[at] or np.isnan(made[0]) else [y[at] - np.array(made)]
     return np.array(errors)
 
@@ -124,3 +134,27 @@ def test_each_view_says_over_what_it_measures(cli):
     assert "all records" in shown and shown.count("last ~200 records") == 2
     assert "Errors are over all records" in cli.run("replay feed.csv --target y --key k").out
     assert "RMSE over 299 of them" in cli.run("predict s feed.csv").err
+
+
+@pytest.mark.parametrize(
+    "fault", [(1000, 1001, 100), (1000, 1001, 0), (1000, None, 0.25), (1000, None, 0.95)]
+)
+@pytest.mark.parametrize("options", ["x", "x --horizon 1", "ret(p) --horizon 1"])
+def test_a_bad_tick_or_a_split_gives_returns_no_skill(cli, fault, options):
+    p = walk(3000)
+    p[slice(*fault[:2])] *= fault[2]
+    pl.DataFrame({"p": p, "x": np.random.default_rng(1).normal(size=3000)}).write_csv("feed.csv")
+    compared = cli(f"compare feed.csv --target ret(p) --features {options}")
+    (model,) = compared["models"]
+    assert best_ratio(model) > 0.995 and model["recent_rmse"] > 0.99 * model["recent_mean_rmse"]
+    assert compared["verdicts"][0]["winner"] != "online"
+
+
+def test_recent_errors_are_those_of_recent_records_alone(cli):
+    x, y = hedged(1000)
+    y[600:602] *= 1.1
+    pl.DataFrame({"x": x, "y": y}).write_csv("feed.csv")
+    (model,) = cli("replay feed.csv --target y --output out.csv")["models"]
+    errors = recomputed(output())[-(133 + model["scored"] % 133) :]
+    found = [model[f"recent_{name}"] for name in NAMES]
+    assert found == pytest.approx([rmse(each) for each in errors.T])

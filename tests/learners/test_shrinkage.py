@@ -20,7 +20,7 @@ def ratio(horizon, rows=slice(None)):
 
 @every_learner
 @pytest.mark.parametrize("features", ["p", "other", "p,other,ema(p,5)"])
-@pytest.mark.parametrize(("seed", "horizon"), enumerate([1, 10, 10, 60]))
+@pytest.mark.parametrize(("seed", "horizon"), list(enumerate([1, 10, 10, 60])))
 def test_on_a_walk_it_never_loses_even_when_frozen(cli, learner, features, seed, horizon):
     table = pl.DataFrame({"p": walk(6000, seed), "other": walk(6000, seed + 50)})
     table[:2000].write_csv("past.csv")
@@ -77,9 +77,35 @@ def test_after_a_drop_or_a_split_it_forecasts_the_new_price(cli, learner, horizo
     pl.DataFrame({"p": p}).write_csv("feed.csv")
     task = f"--target p --features p --horizon {horizon} --learner {learner}"
     cli(f"replay feed.csv {task} --output out.csv")
-    assert output()["prediction"].null_count() <= (6 if factor < 0.7 else 0)
+    assert not output()["prediction"].null_count()
     assert (output()["prediction"] / p - 1).abs().max() < 1e-3
     assert ratio(horizon, slice(200, None)) < 1.02
+
+
+@pytest.mark.parametrize("learner", ["sgd", "rls"])
+@pytest.mark.parametrize(("seed", "step"), list(enumerate([5e-5, 1e-4, 2e-4, 5e-4])))
+def test_a_price_that_bounces_between_ticks_never_loses_even_when_frozen(cli, learner, seed, step):
+    table = pl.DataFrame({"p": np.round(walk(8000, seed, step) / 20, 2)})
+    table[:4000].write_csv("past.csv")
+    table[4000:].write_csv("next.csv")
+    task = f"--target p --features p --horizon 1 --learner {learner}"
+    (model,) = cli(f"replay past.csv {task} --state s --output out.csv")["models"]
+    assert ratio(1) < 1.01
+    cli("predict s next.csv --output out.csv")
+    assert ratio(1) < (0.98 if step > 1e-4 else 1.01)
+    assert "last move of p" in model["coefficients"] or step < 2e-4
+    table = table[4000:].with_columns(pl.col("p").diff().fill_null(0).alias("last move of p"))
+    expected = model["intercept"] + sum(b * table[n] for n, b in model["coefficients"].items())
+    assert output()["prediction"].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-12)
+    loaded = OnlineRegressor.load("s").predict_many(table)
+    assert loaded.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-12)
+
+
+def test_a_weight_that_has_begun_to_lose_is_withdrawn(cli):
+    p = np.r_[100 + np.random.default_rng(0).normal(0, 0.1, 2000), walk(2000, 1, 1e-3)]
+    pl.DataFrame({"p": p}).write_csv("feed.csv")
+    cli("replay feed.csv --target p --features p --horizon 1 --output out.csv")
+    assert ratio(1, slice(200, 2000)) < 0.75 and ratio(1, slice(2100, None)) < 1.02
 
 
 def test_where_nothing_is_known_the_output_is_empty(cli):

@@ -91,7 +91,8 @@ class Fitter:
         bank = self._screen.warm_started(as_saved(self._settings), fit.least_squares())
         models, counts = bank.models, fit.solution.counts
         for name, value in zip(SUMS, (rmse**2, mae, baseline**2, mean**2), strict=True):
-            bank.scores[name], bank.scores[f"recent_{name}"] = counts * value, value
+            bank.scores[name], bank.scores[f"full_{name}"] = counts * value, value
+            bank.scores[f"filling_{name}"] = bank.scores["filling"] = 0
         bank.scores["scored"] = models["calibrated"] = counts
         models["variance"], models["typical_error"], models["learner_weight"] = rmse**2, mae, 1.0
         return bank.save(slots)

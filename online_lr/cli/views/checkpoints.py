@@ -130,4 +130,5 @@ def rollback(result: RolledBack) -> Parts:
     how = "skips to where the feed stood" if result.skip else "reads the feed again from there"
     yield line(f"Checkpoint {result.rolled_back_to} is current again: {result.checkpoint}.")
     yield line(f"The next run {how}: {sources.describe(result.position)}.")
-    yield line(f"To undo this, roll back --to {result.undo}.")
+    if result.undo != result.rolled_back_to:
+        yield line(f"To undo this, roll back --to {result.undo}.")

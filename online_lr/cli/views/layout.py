@@ -43,6 +43,7 @@ def rest(total: int, shown: int, what: str) -> Parts:
 
 
 def terms_side_by_side(*models: Equation) -> Iterator[tuple[str, list[float]]]:
-    """Each term of the last model, and its value in every one."""
+    """Each term, and its value in every model."""
     values = [dict(terms(model)) for model in models]
-    return ((name, [each.get(name, math.nan) for each in values]) for name in values[-1])
+    names = dict.fromkeys(name for each in reversed(values) for name in each)
+    return ((name, [each.get(name, math.nan) for each in values]) for name in names)

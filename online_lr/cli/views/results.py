@@ -25,6 +25,7 @@ from online_lr.schema.results import (
     WALK_FORWARD,
     Compared,
     ComparedModel,
+    Equation,
     Estimate,
     FittedModel,
     ModelResult,
@@ -164,12 +165,12 @@ def _verdicts_by_key(result: Compared) -> Parts:
 
 
 def _both_fits(model: ComparedModel) -> Parts:
-    rows = (
-        [n, *map(number, values)]
-        for n, values in terms_side_by_side(model.unshrunk or model, model.refit)
-    )
-    yield table(["term", "online θ, now", "full fit θ"], rows)
-    yield line(f"  distance, in standardised slopes: {number(model.refit.distance, 3)}")
+    fits: dict[str, Equation] = {"online θ, now": model}
+    fits |= {"learner's own": model.unshrunk} if model.unshrunk else {}
+    sides = terms_side_by_side(*fits.values(), model.refit)
+    yield table(["term", *fits, "full fit θ"], ([n, *map(number, values)] for n, values in sides))
+    distance = number(model.refit.distance, 3)
+    yield line(f"  distance between the last two, in standardised slopes: {distance}")
 
 
 def predict(result: Predicted) -> Parts:

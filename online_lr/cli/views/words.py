@@ -23,7 +23,8 @@ def number(value: float | None, digits: int = 6) -> str:
 def ratio(value: float, reference: float) -> str:
     if not (math.isfinite(value) and reference > 0):
         return "–"
-    return f"{value / reference:.2f}×" if value < 1000 * reference else f"{value / reference:.0e}×"
+    times = value / reference
+    return f"{times:.2f}×" if times < 100 else f"{number(times, 2)}×"
 
 
 def better(no_change: float, mean: float) -> tuple[str, float]:
