@@ -27,6 +27,8 @@ class Block(ABC):
     name: str
     """The file or topic."""
     count: int
+    extent: int = 0
+    """How much of the source's lag it makes up."""
     stream: int = 0
     """Which file the messages are from. Each has its own header."""
     sample: bool = False

@@ -21,7 +21,7 @@ class MessageBlock(Block):
     def __init__(
         self, buffer: Array, messages: Array, partitions: Array, before: Position, after: Position
     ) -> None:
-        self.name, self.count = after["topic"], len(messages)
+        self.name, self.count, self.extent = after["topic"], len(messages), len(messages)
         self.partitions, self.offsets = partitions, messages["offset"]
         self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
 

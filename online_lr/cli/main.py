@@ -73,14 +73,18 @@ def _fail(cause: object, status: int) -> int:
 def _stop_on_signals(stop: threading.Event) -> None:
     """A signal only sets a flag: an exception between two stages would count a block twice."""
     interrupts = itertools.count(1)
+    # Under nohup, a run outlives its terminal.
+    needs_terminal = os.isatty(2) and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
 
     def handle(number: int, frame: object) -> None:
+        if number == signal.SIGHUP and (os.isatty(2) or not needs_terminal):
+            return  # It asks for outputs to be reopened, which the loop sees to by itself.
         if number == signal.SIGINT and next(interrupts) == 3:  # Stop at once, as a crash would.
             os._exit(1)
         # Setting an event takes its lock, which the interrupted code may hold.
         _thread.start_new_thread(stop.set, ())
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, handle)
 
 

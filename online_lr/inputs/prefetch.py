@@ -4,6 +4,7 @@ import logging
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +18,7 @@ TICK = 0.2
 """Seconds between looks at the clock and the stop flag, on a quiet feed."""
 BLOCKS_AHEAD = 3
 FEW_RECORDS = 200
+REMIND_SECONDS = 60
 PARSERS = 2
 """polars parses a block on many threads, but not all the time. A second block fills the gaps."""
 
@@ -41,6 +43,8 @@ class Prefetcher(Generic[Parsed]):
         """Whether the source's last record has been yielded."""
         self._queue = queue.Queue[Future[Parsed] | Parsed | BaseException | None](BLOCKS_AHEAD)
         self._is_busy = False
+        self._held, self._on_the_way = 0, deque[int]()
+        """The extents of the blocks that the reader holds back, and of those not done with."""
         self._closing, self._wanted = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._read, name="prefetch", daemon=True)
 
@@ -60,6 +64,14 @@ class Prefetcher(Generic[Parsed]):
                 self.ended = True
                 return
             yield item.result() if isinstance(item, Future) else item
+            self._on_the_way.popleft()
+
+    def lag(self) -> tuple[int, str] | None:
+        """The source's, with what has been read from it and not learned yet. Any thread may ask."""
+        if lag := self.source.lag():
+            held = self._held if self._reader.doubt else 0
+            return lag[0] + held + sum(self._on_the_way.copy()), lag[1]
+        return None
 
     def close(self) -> None:
         self._closing.set()
@@ -75,6 +87,8 @@ class Prefetcher(Generic[Parsed]):
         try:
             with ThreadPoolExecutor(PARSERS, "parser") as pool:
                 for parse in self._parses():
+                    self._on_the_way.append(self._held)
+                    self._held = 0
                     self._hand_over(parse, pool)
                     if self._closing.is_set():
                         return
@@ -96,11 +110,12 @@ class Prefetcher(Generic[Parsed]):
         said, since = None, time.monotonic()
         while not (self.source.finished or self._closing.is_set()):
             if block := self.source.poll(TICK):
-                self._is_busy = block.count > FEW_RECORDS
+                self._is_busy, self._held = block.count > FEW_RECORDS, self._held + block.extent
                 yield from self._reader.read(block)
             if (doubt := self._reader.doubt) is None:
                 since = time.monotonic()
-            elif doubt != said and time.monotonic() - since > 2:
+            elif time.monotonic() - since > (REMIND_SECONDS if doubt == said else 2):
                 log.warning("Waiting for more records. %s", said := doubt)
+                since = time.monotonic()
         if self.source.finished:
             yield from self._reader.finish()

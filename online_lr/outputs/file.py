@@ -12,9 +12,12 @@ from typing import Any
 
 import polars as pl
 
+from consumers.logfile import LogFile
+from consumers.rotation import inode_of
+from online_lr.outputs import rotated
 from online_lr.outputs.sink import Sink, Written
 from online_lr.utils.errors import RunError, UsageError
-from online_lr.utils.files import digest, sync_folder, witnesses
+from online_lr.utils.files import sync_folder
 from online_lr.utils.threads import Background
 
 log = logging.getLogger(__name__)
@@ -27,7 +30,9 @@ MANY_ROWS = 1000
 class FileSink(Sink):
     """A file that a resume cuts back to its checkpoint's length, or a stream that it cannot."""
 
-    def __init__(self, name: str, saved: Written | None, stop: threading.Event) -> None:
+    def __init__(
+        self, name: str, saved: Written | None, stop: threading.Event, rolled_back: bool = False
+    ) -> None:
         path, self._stop = Path(name), stop
         if path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
             raise UsageError(f"Cannot write {name}. Outputs are .csv or .jsonl.")
@@ -38,28 +43,44 @@ class FileSink(Sink):
         # An old file that is not ours stays whole until there is something to put in its place.
         self._stale = not saved
         self._writer = Background("output")
+        self._rotated: rotated.Rotated | None = None
+        self._has_moved = False
         if saved and self._is_file:
-            self._cut_back(saved)
+            self._cut_back(saved, rolled_back)
         self.is_new = self._is_file and (not saved or saved.length != self._length)
 
-    def _cut_back(self, saved: Written) -> None:
-        size = os.fstat(self._descriptor).st_size
-        if size >= saved.length and self._up_to(saved.length) == saved:
+    def _cut_back(self, saved: Written, rolled_back: bool) -> None:
+        status = os.fstat(self._descriptor)
+        is_ours = rotated.holds(self._descriptor, saved)
+        if not (rolled_back or (is_ours and (saved.length or status.st_size))):
+            self._rotated = rotated.Rotated.find(Path(self._name), saved)
+        if is_ours:
             self._length = saved.length
-            os.ftruncate(self._descriptor, saved.length)
-        elif size:
+        elif status.st_size and not (self._rotated and self._comes_after(self._rotated.file)):
             self.close()
             raise UsageError(
                 f"{self._name} does not hold the {saved.length:,} bytes that the checkpoint wrote, "
                 "so it cannot be continued. Move it away, or name another file."
             )
-        else:
+        elif not self._rotated:
             log.warning("%s starts anew: it will lack the rows from before this run.", self._name)
+        os.ftruncate(self._descriptor, self._length)
 
-    def _up_to(self, length: int) -> Written:
-        return Written(length, digest(witnesses(self._descriptor, length)[1]))
+    def _comes_after(self, old: LogFile) -> bool:
+        """Whether a crash left this file, just after the old one was rotated."""
+        new = LogFile(Path(self._name))
+        first, expected = (each.read(0, 1024).partition(b"\n")[0] for each in (new, old))
+        is_alike = new.form() == old.form() if self._is_json else first == expected
+        return is_alike and new.modified >= old.modified
+
+    def reopen(self) -> bool:
+        if not self._writer.is_busy:
+            self._settle()
+        has_moved, self._has_moved = self._has_moved, False
+        return has_moved
 
     def write(self, rows: pl.DataFrame) -> None:
+        self._empty_if_stale()
         self._settle()
         if self._is_file and len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
@@ -67,17 +88,30 @@ class FileSink(Sink):
             self._write(rows)
 
     def _write(self, rows: pl.DataFrame) -> None:
+        if self._rotated and len(rows):
+            is_first = not self._rotated.written().length
+            text = b"".join(self._format(rows, is_first))
+            if not (rest := self._rotated.pass_over(text)):
+                return
+            has_header = is_first and len(rest) == len(text)
+            pieces = [*self._format(rows.clear(), not has_header), memoryview(rest)]
+            self._rotated, self._has_moved = None, True
+        else:
+            pieces = self._format(rows, not (self._length or self._rotated))
+        with self._explaining():
+            for data in pieces:
+                self._length += len(data)
+                while data:
+                    data = data[os.write(self._descriptor, data[: self._room()]) :]
+
+    def _format(self, rows: pl.DataFrame, header: bool) -> list[memoryview]:
         text: Any = _Pieces()
         if self._is_json:
             rows.write_ndjson(text)
         else:
             safe = _as_text(rows, terminal=os.isatty(self._descriptor))
-            safe.write_csv(text, include_header=not self._length)
-        with self._explaining():
-            for data in text.pieces:
-                self._length += len(data)
-                while data:
-                    data = data[os.write(self._descriptor, data[: self._room()]) :]
+            safe.write_csv(text, include_header=header)
+        return list(text.pieces)
 
     def _room(self) -> int | None:
         """How much can be written without blocking where a stop would go unheard."""
@@ -89,20 +123,37 @@ class FileSink(Sink):
         return select.PIPE_BUF
 
     def finish(self) -> None:
+        self._empty_if_stale()
         self._settle()
 
+    def _empty_if_stale(self) -> None:
+        if self._stale and self._is_file:
+            with self._explaining():
+                os.ftruncate(self._descriptor, 0)
+            self._stale, self._length = False, 0
+
     def _settle(self) -> None:
-        """Empty a stale file, and take the length as it is: the user may have truncated it."""
+        """Take the file as it is: it may have been truncated, renamed or deleted."""
         self._writer.wait()
         if self._is_file:
             with self._explaining():
-                if self._stale:
-                    os.ftruncate(self._descriptor, 0)
-                self._stale, self._length = False, os.fstat(self._descriptor).st_size
+                if inode_of(Path(self._name)) != (status := os.fstat(self._descriptor)).st_ino:
+                    os.fsync(self._descriptor)
+                    # In place, since another thread may be syncing it.
+                    os.dup2(new := _open(self._name, True), self._descriptor, inheritable=False)
+                    os.close(new)
+                    log.info("%s was rotated or deleted. Writing a new one.", self._name)
+                    status, self._has_moved = os.fstat(self._descriptor), True
+            self._has_moved |= status.st_size < self._length
+            self._length = status.st_size
 
     def written(self) -> Written | None:
+        self._empty_if_stale()
         self._settle()
-        return self._up_to(self._length) if self._is_file else None
+        if self._rotated or not self._is_file:
+            return self._rotated.written() if self._rotated else None
+        status = os.fstat(self._descriptor)
+        return rotated.written(self._descriptor, self._length, status.st_ino, status.st_mtime_ns)
 
     def sync(self) -> None:
         if self._is_file:

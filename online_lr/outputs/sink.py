@@ -14,6 +14,9 @@ class Written(msgspec.Struct, frozen=True):
     length: int
     edge: str
     """A hash of the bytes just before that."""
+    inode: int = 0
+    modified: int = 0
+    """Hints by which the file is found if it has been rotated."""
 
 
 class Sink:
@@ -22,6 +25,10 @@ class Sink:
 
     def write(self, rows: "pl.DataFrame") -> None:
         raise NotImplementedError
+
+    def reopen(self) -> bool:
+        """Open its name anew if it has been rotated. Return whether a checkpoint should say so."""
+        return False
 
     def written(self) -> Written | None:
         """What a checkpoint must remember in order to take back later rows, if they can be."""

@@ -1,7 +1,11 @@
 """Speak up about bad records, and stop a run whose settings evidently do not fit its feed."""
 
+import copy
 import logging
+import time
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -16,7 +20,10 @@ log = logging.getLogger(__name__)
 
 SHOWN = 5
 FIRST_RECORDS, FEWEST_TO_JUDGE = 200, 20
+BARREN_SECONDS, REMIND_SECONDS = 5, 60
+"""After so long in which records come and none is learned, a live run says why; and again."""
 
+_IN_PASSING = [each.text for each in (Reason.FILTERED_OUT, Reason.JOINED, Reason.WARMING_UP)]
 _ADVICE = {
     Reason.MISSING_VALUE: "Choose other --features, or keep one kind of message with --where.",
     Reason.NOT_A_NUMBER: "Check the columns, and the --decimal mark.",
@@ -37,9 +44,35 @@ class Accounting:
         self._to_judge = FIRST_RECORDS if judge_first else 0
         self._faults: Counter[Reason] = Counter()
         self._examples: dict[Reason, str] = {}
+        self._fruitful, self._warn_at = Counts(learned=-1), 0.0
+        """The counts when a record was last learned."""
+        self._latest_fault: Callable[[], str] | None = None
+
+    def watch(self, counts: Counts) -> None:
+        """Say why a live feed teaches nothing, for as long as that lasts."""
+        now, before = time.monotonic(), self._fruitful
+        if counts.learned != before.learned:
+            self._fruitful, self._latest_fault = copy.copy(counts), None
+        if counts.learned != before.learned or counts.records == before.records:
+            self._warn_at = now + BARREN_SECONDS
+        elif now >= self._warn_at:
+            skipped = Counter(counts.skipped) - Counter(before.skipped)
+            faults = skipped - Counter(dict.fromkeys(_IN_PASSING, skipped.total()))
+            # Most of a mixed feed may be meant for others, but not all of it for long.
+            if not faults and skipped.total() >= 1000 * FEWEST_TO_JUDGE:
+                faults = skipped
+            if faults.total() >= FEWEST_TO_JUDGE // 4:
+                (text, count), self._warn_at = faults.most_common(1)[0], now + REMIND_SECONDS
+                log.warning(
+                    "Nothing has been learned from the last %s records: %s were skipped as %r.%s",
+                    *(f"{counts.records - before.records:,}", f"{count:,}", text),
+                    f" The latest bad one is {self._latest_fault()}" if self._latest_fault else "",
+                )
 
     def add(self, batch: Batch, examples: Examples) -> None:
         if examples.reasons.any():
+            for row in np.flatnonzero(is_bad(examples.reasons))[-1:]:
+                self._latest_fault = partial(describe, batch, examples, row)
             self._show(batch, examples)
         if self._to_judge:
             self._judge(batch, examples)

@@ -22,12 +22,13 @@ class Checkpointer:
         self.unsaved = 0
         """Records since the last checkpoint."""
         self.dirty = self._has_saved_records = False
-        self._saved_at = self._moved_at = time.monotonic()
+        self._saved_at = self._safe_at = self._moved_at = time.monotonic()
         self._writer = Background("checkpoint")
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self._saved_at
+        """Of the latest checkpoint that is safely written."""
+        return time.monotonic() - self._safe_at
 
     def room(self, records: int) -> int | None:
         """How many may follow this many records before a checkpoint by count."""
@@ -44,19 +45,24 @@ class Checkpointer:
         if self._writer.is_busy:
             return False
         self._writer.wait()  # A write that failed stops the run.
-        if self._transactional and (self.age >= COMMIT_SECONDS or not self._has_saved_records):
+        waited = time.monotonic() - self._saved_at
+        if self._transactional and (waited >= COMMIT_SECONDS or not self._has_saved_records):
             return self.dirty
         if every.records:
             return self.dirty and time.monotonic() - self._moved_at >= IDLE_SECONDS
-        return self.dirty and self.age >= every.micros / 1e6
+        return self.dirty and waited >= every.micros / 1e6
 
     def save(self, take: Callable[[], Checkpoint]) -> None:
         self._writer.wait()
-        self._writer.start(self._commit, take())
+        self._writer.start(self._write, take(), time.monotonic())
         self._has_saved_records |= self.dirty
         self.unsaved, self.dirty, self._saved_at = 0, False, time.monotonic()
         if self._transactional:
             self._writer.wait()
+
+    def _write(self, checkpoint: Checkpoint, taken_at: float) -> None:
+        self._commit(checkpoint)
+        self._safe_at = taken_at
 
     def close(self) -> None:
         """Wait for the last checkpoint to be safe."""

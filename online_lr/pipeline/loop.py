@@ -50,14 +50,18 @@ class Loop(Generic[E]):
     def run(self) -> None:
         """Learn until the feed ends or the job is stopped. Then checkpoint, unless in mid-batch."""
         checkpointer, notify, whole = self._checkpointer, Notifier(self._job.observers), True
+        notify(self.result, self.health)
         try:
             for batch in self._pieces():
                 if batch is not None:
                     whole = False  # Until every stage has taken in these records.
                     self._learn(batch)
                     whole = True
-                if checkpointer and checkpointer.is_due(self.counts.records):
+                has_moved = sum(sink.reopen() for sink in self._sinks.values())
+                if checkpointer and (has_moved or checkpointer.is_due(self.counts.records)):
                     checkpointer.save(self.checkpoint)
+                if self._job.source.is_live:
+                    self._accounting.watch(self.counts)
                 notify(self.result, self.health)
                 if self._job.stop.is_set():
                     break
@@ -94,11 +98,11 @@ class Loop(Generic[E]):
     def _learn(self, batch: Batch) -> None:
         self.model = self.model or Model(self._saved.replace(columns=batch.columns), self._build)
         examples = self.model.update(batch.records)
+        if self._checkpointer:
+            self._checkpointer.moved(len(batch))
         self._write(self.model, batch, examples)
         self._accounting.add(batch, examples)
         self._last = batch
-        if self._checkpointer:
-            self._checkpointer.moved(len(batch))
 
     def _write(self, model: Model[E], batch: Batch, examples: Examples) -> None:
         settings, sinks = self._settings, self._sinks
@@ -123,7 +127,7 @@ class Loop(Generic[E]):
         keys = self.model.features.key_count if self.model and self._settings.key else 0
         unsaved, age = (checkpointer.unsaved, checkpointer.age) if checkpointer else (0, None)
         progress = min(source.bytes_read / size, 1) if size else None
-        return Health(keys, source.lag(), source.is_up, unsaved, age, progress)
+        return Health(keys, self.feed.lag(), source.is_up, unsaved, age, progress)
 
     def place(self) -> Place:
         """Where the feed and the outputs stand, after the last record that was learned."""

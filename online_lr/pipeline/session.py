@@ -137,7 +137,7 @@ def _open_files(job: Job, saved: Checkpoint, stack: ExitStack) -> dict[str, Sink
             if any(same_file(name, other) for other in taken):
                 raise UsageError(f"--{role} {name} would overwrite a file that this run uses.")
             taken.append(name)
-            sink = FileSink(name, saved.outputs.get(role), job.stop)
+            sink = FileSink(name, saved.outputs.get(role), job.stop, saved.origin != "run")
             sinks[role] = stack.enter_context(closing(sink))
     return sinks
 

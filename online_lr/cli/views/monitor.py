@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from online_lr.schema.results import OnlineModel, Result
 
 log = logging.getLogger(__name__)
 
-LOG_SECONDS = 10
+LOG_SECONDS, BLOCKED_SECONDS = 10, 2
 SHOWN_KEYS = 12
 
 
@@ -28,8 +29,29 @@ class Monitor(ExitStack):
         self._records: int | None = None
         self._seen_at = self._logged_at = time.monotonic()
         self._rate = 0.0
+        self._latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        if live:
+            threading.Thread(target=self._stand_in, name="monitor", daemon=True).start()
+
+    def _stand_in(self) -> None:
+        """Keep showing the run's health while its loop is blocked."""
+        while not self._closed.wait(BLOCKED_SECONDS):
+            if self._latest and time.monotonic() - self._seen_at > BLOCKED_SECONDS:
+                self(*self._latest)
+
+    def __exit__(self, *error: Any) -> bool:
+        with self._lock:
+            self._closed.set()
+        return bool(super().__exit__(*error))
 
     def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
+        with self._lock:
+            self._latest = result, health
+            if not self._closed.is_set():
+                self._show(result, health)
+
+    def _show(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
         now, is_first = time.monotonic(), self._records is None
         fresh = 0 if self._records is None else max(result.records - self._records, 0)
         elapsed = max(now - self._seen_at, 1e-6)
@@ -62,7 +84,9 @@ class Monitor(ExitStack):
             facts.append("lag {:,} {}".format(*health.lag))
         if health.checkpoint_age is not None:
             saved = f"checkpoint {words.age(health.checkpoint_age)} old"
-            facts.append(saved + ("" if health.unsaved else ", up to date"))
+            facts.append(
+                saved + ("" if health.unsaved or (health.lag or [0])[0] else ", up to date")
+            )
         return facts
 
     def _log_line(self, result: Result[OnlineModel], health: Health) -> str:

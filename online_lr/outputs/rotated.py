@@ -1,0 +1,53 @@
+"""An output file that was rotated away with rows that no checkpoint had claimed yet.
+
+A resume makes those rows again. They are passed over, rather than cut from a file that is no longer
+the run's own.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from consumers.logfile import LogFile
+from online_lr.outputs.sink import Written
+from online_lr.utils.files import digest, witnesses
+
+
+class Rotated:
+    def __init__(self, file: LogFile, length: int) -> None:
+        self.file, self._length = file, length
+
+    @classmethod
+    def find(cls, path: Path, saved: Written) -> "Rotated | None":
+        """The latest file beside `path` that begins with what was saved."""
+        stem, found = path.name.partition(".")[0], []
+        for other in set(path.parent.iterdir()) - {path}:
+            with suppress(OSError):
+                status = other.stat()
+                is_copy = stem in other.name and (saved.length or other.suffix == ".gz")
+                is_likely = status.st_ino == saved.inode or is_copy
+                if is_likely and status.st_mtime_ns >= saved.modified and other.is_file():
+                    file = LogFile(other)
+                    found += [file] if holds(file.descriptor, saved) else []
+        latest = max(found, key=lambda file: file.modified, default=None)
+        return cls(latest, saved.length) if latest else None
+
+    def pass_over(self, lines: bytes) -> bytes:
+        """The rest of these lines, after those that the file has already."""
+        there, size = self.file.read(self._length, len(lines)), 0
+        for line, known in zip(lines.splitlines(True), there.splitlines(True), strict=False):
+            if line != known:
+                break
+            size += len(line)
+        self._length += size
+        return lines[size:]
+
+    def written(self) -> Written:
+        return written(self.file.descriptor, self._length, self.file.inode, self.file.modified)
+
+
+def written(descriptor: int, length: int, inode: int = 0, modified: int = 0) -> Written:
+    return Written(length, digest(witnesses(descriptor, length)[1]), inode, modified)
+
+
+def holds(descriptor: int, saved: Written) -> bool:
+    return written(descriptor, saved.length).edge == saved.edge

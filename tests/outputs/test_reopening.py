@@ -1,0 +1,71 @@
+"""An output that is rotated or deleted is opened anew, and every row is on disk once."""
+
+import gzip
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.consumers.test_tail import append
+from tests.support import frame, saved_records, stop, until
+
+TAIL = "tail feed.csv --target y --state s --json"
+
+
+def rows(name):
+    """Of all the files, oldest first. Each has its own header."""
+    found = []
+    for path in sorted(Path().glob(f"{name}*"), key=lambda path: path.name + "~", reverse=True)[1:]:
+        text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        found.append(text)
+    found.append(Path(name).read_bytes() if Path(name).exists() else b"")
+    assert all(text.startswith((b"y,prediction", b"{")) for text in found if text)
+    return [line for text in found for line in text.splitlines() if not line.startswith(b"y,")]
+
+
+@pytest.mark.skipif(not shutil.which("logrotate"), reason="logrotate is not installed")
+@pytest.mark.parametrize(
+    ("rules", "name"),
+    [("create\ncompress", "out.csv"), ("nocreate", "out.jsonl"), ("copytruncate", "out.csv")],
+)
+def test_logrotate_takes_it_while_it_runs_and_after_a_kill(cli, spawn, rules, name):
+    (table := frame(600)).write_csv("all.csv")
+    cli(f"replay all.csv --target y --output whole{Path(name).suffix}")
+    Path("rules").write_text(f"{Path.cwd()}/{name} {{\nrotate 9\nmissingok\n{rules}\n}}\n")
+    process = spawn(command := f"{TAIL} --output {name} --checkpoint-every 1h")
+    for number, part in enumerate(table.iter_slices(100)):
+        append("feed.csv", part.write_csv(include_header=not number))
+        until(lambda number=number: len(rows(name)) == 100 * (number + 1))
+        if number in (1, 2, 4):
+            process.kill()
+            process.wait()
+        subprocess.run(["logrotate", "--force", "--state", "status", "rules"], check=True)
+        if number in (1, 2, 4):
+            process = spawn(command)
+        else:
+            process.send_signal(signal.SIGHUP)
+    assert stop(process)[0]["learned"] == 600
+    assert rows(name) == rows(f"whole{Path(name).suffix}")
+
+
+def test_a_deleted_one_is_made_again(spawn):
+    frame(50).write_csv("feed.csv")
+    process = spawn(f"{TAIL} --output out.csv")
+    until(lambda: len(rows("out.csv")) == 50)
+    os.unlink("out.csv")
+    until(lambda: saved_records("s") == 50)
+    append("feed.csv", frame(20).write_csv(include_header=False))
+    until(lambda: len(rows("out.csv")) == 20)
+    assert stop(process)[0]["learned"] == 70
+
+
+def test_after_a_rollback_the_rows_come_again_and_a_saved_copy_is_left_alone(cli):
+    frame(200).write_csv("feed.csv")
+    cli(command := "replay feed.csv --target y --state s --checkpoint-every 100 --output out.csv")
+    os.rename("out.csv", "out.csv.1")
+    cli("rollback s --to 1")
+    cli(command)
+    assert len(rows("out.csv")) == 300
