@@ -52,7 +52,7 @@ class Broker:
     """Listens in plain text at `address`, and if `secure`, with SASL and TLS at `addresses`."""
 
     def __init__(self, folder: Path, port: int | None = None, secure: bool = False) -> None:
-        self._folder = folder
+        self._folder, self.data = folder, folder / "data"
         self._process: subprocess.Popen[bytes] | None = None
         protocols = ["PLAINTEXT", *(["SSL", "SASL_PLAINTEXT", "SASL_SSL"] if secure else [])]
         controller, *ports = free_ports(len(protocols) + 1)
@@ -70,7 +70,7 @@ class Broker:
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{p}:{p}" for p in protocols)]
             ),
-            "log.dirs": folder / "data",
+            "log.dirs": self.data,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
@@ -84,7 +84,9 @@ class Broker:
         self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
         cluster = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         users = (
-            [f"--add-scram=SCRAM-SHA-512=[name={USERNAME},password={PASSWORD}]"] if secure else []
+            [f"--add-scram=SCRAM-SHA-{n}=[name={USERNAME},password={PASSWORD}]" for n in (256, 512)]
+            if secure
+            else []
         )
         arguments = ["format", "--standalone", f"--cluster-id={cluster}", "-c", str(self._config)]
         subprocess.run(
@@ -103,10 +105,11 @@ class Broker:
         properties: dict[str, object] = {
             "ssl.keystore.location": store,
             "ssl.keystore.password": PASSWORD,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         }
         modules = {
             "plain": f'plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";',
+            "scram-sha-256": "scram.ScramLoginModule required;",
             "scram-sha-512": "scram.ScramLoginModule required;",
         }
         for listener in ("sasl_plaintext", "sasl_ssl"):

@@ -2,7 +2,7 @@
 
 Its `poll()` makes a Python object of each record, which costs many times more than learning one.
 This reaches into its private parts, and replaces only that step: the library still fetches,
-checks, decompresses and knows which transactions were aborted. Its minor version is pinned, and a
+checks, decompresses and knows which transactions were aborted. Its version is pinned, and a
 test holds this reader to the stock one.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from kafka import errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 
 from consumers.source import BLOCK_BYTES
@@ -33,10 +33,13 @@ class Fetched:
     messages: Array
     offset: int
     """Where the next fetch starts. Offsets have gaps, so it may be well past the last message."""
+    epoch: int = -1
+    """The leader epoch of the last batch. By it a broker can tell that its log has been cut."""
 
 
 class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
     next_fetch_offset: int
+    leader_epoch: int
 
     def _unpack_records(self, partition: Any, records: Any, *_: Any) -> Iterator[Fetched]:
         payloads, batches, size = [], [], 0
@@ -76,12 +79,17 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         if not (sound and _locate(buffer, table, messages)):
             raise errors.CorruptRecordError(f"{self.topic_partition}, after {self.fetch_offset}")
         first = np.searchsorted(messages["offset"], self.fetch_offset)
-        return Fetched(buffer, messages[first:], self.next_fetch_offset)
+        return Fetched(buffer, messages[first:], self.next_fetch_offset, self.leader_epoch)
 
 
 def install(consumer: Any) -> None:
     """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records."""
     consumer._fetcher.PartitionRecords = _BulkRecords
+
+
+def seek(consumer: Any, place: TopicPartition, offset: int, epoch: int) -> None:
+    """The consumer's own `seek` takes no epoch, and so would not notice a truncated log."""
+    consumer._subscription.seek(place, OffsetAndMetadata(offset, "", epoch))
 
 
 @kernel

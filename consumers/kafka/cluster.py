@@ -32,15 +32,21 @@ logging.getLogger("kafka").setLevel(logging.WARNING)
 logging.getLogger("kafka").addHandler(_Complaints())
 
 
-def commits(topic: str, offsets: Mapping[str, int]) -> dict[Any, Any]:
+def commits(topic: str, offsets: Mapping[str, int], note: str = "") -> dict[Any, Any]:
     """A position's offsets, as a consumer group takes them."""
-    return {TopicPartition(topic, int(p)): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()}
+    return {
+        TopicPartition(topic, int(p)): OffsetAndMetadata(o, note, -1) for p, o in offsets.items()
+    }
 
 
 @dataclass(frozen=True)
 class TopicFacts:
     id: str
+    """Empty from a broker that is too old to have one."""
     partitions: list[int]
+
+    def may_have(self, other_id: str) -> bool:
+        return other_id == self.id or not (other_id and self.id)
 
 
 class Cluster:
@@ -73,9 +79,12 @@ class Cluster:
         heard = " ".join([*_Complaints.heard, str(error)])
         logs_in = "sasl_mechanism" in self.connection
         login = "the login was refused. Check the user name, the password and the SASL mechanism."
+        unsupported = "this port does not take that SASL mechanism. Check --sasl and --brokers."
         causes = {
             "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted, or is for another host. "
             "Name its authority with --tls-ca.",
+            "SaslMechanism": unsupported,
+            "IllegalSaslState": unsupported,
             "Handshake failed": "the TLS handshake failed. Is this a TLS port?",
             "Invalid frame length": "it does not answer in plain Kafka. If it uses TLS, add --tls.",
             "Authentication": login if logs_in else None,
@@ -105,15 +114,19 @@ class Cluster:
         if error is not errors.NoError:
             raise error(topic)
         partitions = sorted(each["partition_index"] for each in found["partitions"])
-        return TopicFacts(str(found["topic_id"] or ""), partitions)
+        return TopicFacts(str(found.get("topic_id") or ""), partitions)
 
     def batch_limit(self, topic: str) -> int | None:
         """The most bytes that a topic takes at once. None if the brokers will not say."""
-        name = "max.message.bytes"
+        limit = self.config(topic, "max.message.bytes")
+        return int(limit) if limit else None
+
+    def config(self, topic: str, name: str) -> str | None:
+        """None if the brokers will not say."""
         with suppress(errors.KafkaError, KeyError):
             asked = [ConfigResource("TOPIC", topic, [name])]
             found = self.admin.describe_configs(asked, config_filter="all")
-            return int(found["topic"][topic][name]["value"])
+            return str(found["topic"][topic][name]["value"])
         return None
 
     def offsets(self, topic: str, partitions: Iterable[int], when: int) -> dict[int, int]:
@@ -133,6 +146,15 @@ class Cluster:
                 with suppress(errors.TopicAlreadyExistsError):
                     self.admin.create_topics({topic: wanted})
             self.admin.wait_for_topics([topic])
+
+    def require(self, topic: str, **configs: str) -> None:
+        """Refuse a topic that has been made beforehand, with configs that would lose state."""
+        for name, value in configs.items():
+            if (found := self.config(topic, dotted := name.replace("_", "."))) not in (value, None):
+                raise UsageError(
+                    f"The topic {topic} has {dotted}={found}, under which Kafka would delete the "
+                    f"group's state. Set {dotted}={value}."
+                )
 
     def close(self) -> None:
         self.admin.close()

@@ -1,11 +1,15 @@
-"""Interleave the partitions by timestamp, so that a backlog is learned in its own order."""
+"""Interleave the partitions by time, so that a backlog is learned in its own order."""
 
+import math
+import time
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from consumers.kafka.batches import MESSAGE, Fetched
 from consumers.lines import gather
@@ -13,6 +17,9 @@ from consumers.source import Block, Position
 from online_lr.utils.arrays import Array
 
 KEY, TIMESTAMP = "@key", "@timestamp"
+IDLE_SECONDS = 0.5
+WRONG_TIMES = 15
+"""So many in a row do no harm."""
 
 
 class MessageBlock(Block):
@@ -65,38 +72,87 @@ def _is_text(key: bytes) -> bool:
     return key.decode(errors="surrogateescape").isprintable()
 
 
+class Clock(Protocol):
+    """Reads the records' own times. It may need several blocks before it can tell any."""
+
+    def read(self, block: Block) -> Iterable[tuple[Block, Array]]:
+        """Blocks with the time of each message, which is negative where it has none."""
+
+    def finish(self) -> Iterable[tuple[Block, Array]]: ...
+
+
 @dataclass
 class _Piece:
     fetched: Fetched
     messages: Array
     order: Array
-    """The timestamps, held up so that they never fall: a partition's own order comes first."""
+    """The times, held up so that they never fall: a partition's own order comes first."""
+    due: float = 0.0
+    """When it stops waiting for idle partitions."""
 
 
 class Merge:
     """Holds fetched messages until no partition can still bring an earlier one."""
 
-    def __init__(self, start: Position) -> None:
-        self.position = start
+    def __init__(self, start: Position, clock: Clock | None = None) -> None:
+        """With no `clock`, it goes by the messages' timestamps, and waits for no idle partition."""
+        self.position, self._clock = start, clock
         self._pieces: dict[int, deque[_Piece]] = {}
+        self._latest: dict[int, int] = {}
+        self._untimed: dict[Block, tuple[int, Fetched]] = {}
+        self._unread: list[MessageBlock] = []
+        """Those of them that the clock has yet to be shown."""
 
     def add(self, partition: int, fetched: Fetched) -> None:
-        order = np.maximum.accumulate(fetched.messages["timestamp"])
-        piece = _Piece(fetched, fetched.messages, order.clip(max(self._latest(partition), 0)))
-        self._pieces.setdefault(partition, deque()).append(piece)
+        if self._clock:
+            partitions = np.full(len(fetched.messages), partition)
+            self._unread.append(
+                MessageBlock(fetched.buffer, fetched.messages, partitions, *[self.position] * 2)
+            )
+            self._untimed[self._unread[-1]] = partition, fetched
+        else:
+            self._add(partition, fetched, fetched.messages["timestamp"])
 
-    def _latest(self, partition: int) -> int:
-        pieces = self._pieces.get(partition, ())
-        return max((piece.order[-1] for piece in pieces if len(piece.order)), default=-1)
+    def _add(self, partition: int, fetched: Fetched, times: Array) -> None:
+        pieces = self._pieces.setdefault(partition, deque())
+        order = np.maximum.accumulate(times).clip(
+            max(self._latest.get(partition, 0), 0) if pieces else 0
+        )
+        pieces.append(_Piece(fetched, fetched.messages, order, time.monotonic() + IDLE_SECONDS))
+        if len(order):
+            self._latest[partition] = int(order[-1])
+
+    def _read_times(self, clock: Clock, is_last: bool) -> None:
+        # Any header is in the earliest message.
+        first: dict[int, int] = {}
+        for block in self._unread:
+            first.setdefault(self._untimed[block][0], min(block.field(TIMESTAMP)[:1], default=0))
+        self._unread.sort(key=lambda block: first[self._untimed[block][0]])
+        timed = {b: times for block in self._unread for b, times in clock.read(block)}
+        timed |= dict(clock.finish()) if is_last else {}
+        self._unread = []
+        if timed or is_last:  # Then the clock holds nothing back.
+            for each, (partition, fetched) in self._untimed.items():
+                self._add(partition, fetched, _steadied(timed.get(each, np.full(each.count, -1))))
+            self._untimed = {}
 
     def held(self, partition: int) -> int:
         return sum(len(piece.fetched.buffer) for piece in self._pieces.get(partition, ()))
 
-    def take(self, behind: Collection[int]) -> MessageBlock | None:
-        """All that is safe to pass on, given the partitions that have more to fetch."""
-        until = min(map(self._latest, behind), default=np.iinfo(np.int64).max)
+    @property
+    def patience(self) -> float:
+        """How long the caller may wait for more, before it takes again."""
+        return IDLE_SECONDS / 10 if self._clock and any(self._pieces.values()) else math.inf
+
+    def take(
+        self, behind: Collection[int], live: Collection[int] = (), is_last: bool = False
+    ) -> MessageBlock | None:
+        """All that is safe to pass on. Some partitions have more to fetch, and `live` ones may."""
+        seen = {*self._pieces, *(partition for partition, _ in self._untimed.values())}
+        if self._clock and (seen.issuperset(behind) or self._pieces):
+            self._read_times(self._clock, is_last)
         taken: list[tuple[int, _Piece]] = []
-        moved = {}
+        until, moved, epochs = self._until(behind, live), {}, {}
         for partition, pieces in sorted(self._pieces.items()):
             while pieces:
                 piece = pieces[0]
@@ -104,19 +160,46 @@ class Merge:
                     head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
                     taken.append((partition, head))
                 piece.messages, piece.order = piece.messages[count:], piece.order[count:]
+                epochs[str(partition)] = piece.fetched.epoch
                 if len(piece.messages):
                     moved[str(partition)] = int(piece.messages["offset"][0])
                     break
                 moved[str(partition)] = pieces.popleft().fetched.offset
-        before = self.position
+        self.position = before = self.position | {
+            "epochs": self.position.get("epochs", {}) | epochs
+        }
         self.move_to(moved)
         if self.position == before:
             return None
         # With no messages, it moves the position past the markers of transactions.
         return MessageBlock(*_interleave(taken), before, self.position)
 
+    def _until(self, behind: Collection[int], live: Collection[int]) -> int:
+        until = min((self._latest.get(p, -1) for p in behind), default=np.iinfo(np.int64).max)
+        if not (self._clock and live):
+            return until
+        now, pieces = time.monotonic(), (piece for each in self._pieces.values() for piece in each)
+        overdue = (int(last) for piece in pieces if piece.due <= now for last in piece.order[-1:])
+        return min(until, max([min(self._latest.get(p, -1) for p in live), *overdue]))
+
     def move_to(self, offsets: Mapping[str, int]) -> None:
         self.position = self.position | {"offsets": self.position["offsets"] | offsets}
+
+    def go_back(self, partition: int, offset: int) -> None:
+        """Its log has been cut there. Messages that are held from beyond that still go out."""
+        empty = Fetched(np.zeros(0, np.uint8), np.zeros(0, MESSAGE), offset)
+        self.add(partition, empty)
+
+
+def _steadied(times: Array) -> Array:
+    """A few wrong times must not hold a partition back. A running median leaves the right ones."""
+    known = np.flatnonzero(times >= 0)
+    if (np.diff(times[known]) < 0).any():
+        windows = sliding_window_view(
+            np.pad(times[known], WRONG_TIMES, "edge"), 2 * WRONG_TIMES + 1
+        )
+        times[known] = np.partition(windows, WRONG_TIMES)[:, WRONG_TIMES]
+    return times
 
 
 def _interleave(taken: list[tuple[int, _Piece]]) -> tuple[Array, Array, Array]:

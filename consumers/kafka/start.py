@@ -22,7 +22,8 @@ class Reading:
     stop_at_end: bool = False
     mirror_group: str | None = None
     accept_loss: bool = False
-    """Go on from the earliest message where the position has left retention."""
+    """Go on from the earliest message where the position has left retention, or from where a
+    log has been cut."""
 
 
 def parse_start(text: str) -> int:
@@ -63,7 +64,7 @@ def position(
     if saved is None:
         starts = cluster.offsets(topic, partitions, reading.start)
         return identity | {"offsets": {str(p): offset for p, offset in sorted(starts.items())}}
-    _expect(saved, identity)
+    _expect(saved, identity, facts)
     offsets = dict(saved["offsets"])
     for partition, earliest in cluster.offsets(topic, partitions, EARLIEST).items():
         if (offset := offsets.setdefault(str(partition), earliest)) < earliest:
@@ -72,10 +73,10 @@ def position(
             lost = f"{earliest - offset:,}"
             log.warning("Passing over %s lost offsets of partition %d.", lost, partition)
             offsets[str(partition)] = earliest
-    return identity | {"offsets": offsets}
+    return saved | identity | {"offsets": offsets}
 
 
-def _expect(saved: Position, identity: Position) -> None:
+def _expect(saved: Position, identity: Position, facts: TopicFacts) -> None:
     expect_kind(saved, "topic")
     if saved["topic"] != (topic := identity["topic"]):
         raise OtherSource(
@@ -83,8 +84,15 @@ def _expect(saved: Position, identity: Position) -> None:
         )
     if saved["cluster_id"] != identity["cluster_id"]:
         raise OtherSource(f"The checkpoint was reading {topic!r} on another cluster.")
-    if saved["topic_id"] != identity["topic_id"]:
+    if not facts.may_have(saved["topic_id"]):
         raise OtherSource(f"The topic {topic!r} was deleted and re-created since the checkpoint.")
+
+
+def truncation(topic: str, partition: int, offset: int, end: int) -> str:
+    return (
+        f"The brokers have cut {topic}, partition {partition}, back to offset {end:,}, and so lost "
+        f"{offset - end:,} records that were read."
+    )
 
 
 def loss(topic: str, partition: int, offset: int, earliest: int) -> RunError:

@@ -11,7 +11,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 
 from consumers.kafka import batches, start
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, TopicFacts
-from consumers.kafka.merge import Merge
+from consumers.kafka.merge import Clock, Merge
 from consumers.kafka.start import Reading, find_topic
 from consumers.kafka.watch import Watch
 from consumers.source import BLOCK_BYTES, Block, Position, Source
@@ -25,8 +25,14 @@ PAUSE_SECONDS = 0.05
 
 class Topic(Source):
     def __init__(
-        self, connection: Mapping[str, Any], topic: str, position: Position | None, reading: Reading
+        self,
+        connection: Mapping[str, Any],
+        topic: str,
+        position: Position | None,
+        reading: Reading,
+        clock: Clock | None = None,
     ) -> None:
+        """With a `clock`, partitions are merged by the records' own times."""
         self._topic, self._reading, self._heard_at = topic, reading, time.monotonic()
         with ExitStack() as stack:
             self._cluster = Cluster(connection)
@@ -36,13 +42,15 @@ class Topic(Source):
                 self._start = start.position(self._cluster, topic, self._facts, reading, position)
                 ends = self._cluster.offsets(topic, self._facts.partitions, LATEST)
             self._stops = ends if reading.stop_at_end else None
-            self._merge = Merge(self._start)
             chosen = start.chosen(topic, self._facts, reading)
+            self._merge = Merge(self._start, clock if len(chosen) > 1 else None)
             self._fetched = {p: self._start["offsets"][str(p)] for p in chosen}
             self._paused: set[int] = set()
+            self._past_end = {p for p in chosen if self._fetched[p] > ends[p]}
+            """Partitions that must be fetched once, to learn what has become of their logs."""
             self._consumer = self._new_consumer()
             stack.callback(self._consumer.close, autocommit=False, timeout_ms=1000)
-            self._assign(self._fetched)
+            self._assign(self._fetched, self._start.get("epochs", {}))
             self._watch = Watch(self._cluster, topic, self._facts, ends, reading.mirror_group)
             self._watch.start()
             stack.callback(self._watch.close)
@@ -68,28 +76,30 @@ class Topic(Source):
         batches.install(consumer)
         return consumer
 
-    def _assign(self, new: Mapping[int, int]) -> None:
+    def _assign(self, new: Mapping[int, int], epochs: Mapping[str, int]) -> None:
         self._consumer.assign([TopicPartition(self._topic, p) for p in self._fetched])
         for partition, offset in new.items():
-            self._consumer.seek(TopicPartition(self._topic, partition), offset)
+            place = TopicPartition(self._topic, partition)
+            batches.seek(self._consumer, place, offset, epochs.get(str(partition), -1))
 
     def poll(self, timeout: float) -> Block | None:
         self._follow_changes()
         ends = self._stops or self._watch.ends
         if self._stops is None or self._behind(ends):
             self._pause(ends)
-            if found := self._fetch(timeout):
+            if found := self._fetch(min(timeout, self._merge.patience)):
                 self._confirm()
             for each, fetches in found.items():
                 for fetched in fetches:
                     self._keep(each.partition, fetched)
         behind = self._behind(ends)
-        block = self._merge.take(behind if self.is_up else ())  # One dead broker stalls no other.
         self.finished = self._stops is not None and not behind
-        return block
+        live = self._fetched if self._stops is None else ()
+        # One dead broker stalls no other.
+        return self._merge.take(behind if self.is_up else (), live, self.finished)
 
     def _behind(self, ends: Mapping[int, int]) -> list[int]:
-        return [p for p, offset in self._fetched.items() if offset < ends.get(p, 0)]
+        return [p for p, at in self._fetched.items() if at < ends.get(p, 0) or p in self._past_end]
 
     def _pause(self, ends: Mapping[int, int]) -> None:
         """Rest the partitions that are finished, or far ahead of the others."""
@@ -107,6 +117,10 @@ class Topic(Source):
                 return self._consumer.poll(timeout * 1000)
             except errors.KafkaError as error:
                 self._check(self._cluster.describe(self._topic))
+                if isinstance(error, errors.LogTruncationError):
+                    for each, cut in error.divergent_offsets.items():
+                        self._go_back(each.partition, cut.offset if cut else 0)
+                    return {}
                 if type(error) is not errors.OffsetOutOfRangeError:
                     raise
                 each, offset = next(iter(error.args[0].items()))
@@ -114,15 +128,27 @@ class Topic(Source):
                 earliest = self._cluster.offsets(self._topic, [partition], EARLIEST)[partition]
                 raise start.loss(self._topic, partition, offset, earliest) from None
 
+    def _go_back(self, partition: int, end: int) -> None:
+        """An unclean election has cut a log. What follows `end` in it is new."""
+        cause = start.truncation(self._topic, partition, self._fetched[partition], end)
+        if not self._reading.accept_loss:
+            raise RunError(f"{cause} To learn all that has come since, add --new-source.")
+        log.warning("%s Going on from there.", cause)
+        self._fetched[partition] = end
+        self._past_end.discard(partition)
+        self._merge.go_back(partition, end)
+        self._assign({partition: end}, {})
+
     def _keep(self, partition: int, fetched: batches.Fetched) -> None:
         if self._stops is not None and fetched.offset > (stop := self._stops[partition]):
             wanted = fetched.messages[fetched.messages["offset"] < stop]
             fetched = replace(fetched, messages=wanted, offset=max(stop, self._fetched[partition]))
         self._fetched[partition] = fetched.offset
+        self._past_end.discard(partition)
         self._merge.add(partition, fetched)
 
     def _check(self, facts: TopicFacts | None) -> TopicFacts:
-        if facts is None or facts.id != self._facts.id:
+        if facts is None or not facts.may_have(self._facts.id):
             raise RunError(
                 f"The topic {self._topic!r} was deleted{' and re-created' if facts else ''}. "
                 "To carry the model on to a new one, add --new-source."
@@ -143,7 +169,7 @@ class Topic(Source):
             beginnings = dict.fromkeys(new, 0)
             self._fetched = self._fetched | beginnings
             self._merge.move_to({str(partition): 0 for partition in new})
-            self._assign(beginnings)
+            self._assign(beginnings, {})
 
     @property
     def is_up(self) -> bool:

@@ -19,6 +19,7 @@ from online_lr.utils.errors import RunError, UsageError
 PIECE_BYTES = 900_000
 """Under Kafka's default limit on a message."""
 TRANSACTION_SECONDS = 60
+_OURS = "online-lr"
 
 
 def state_topic(group: str) -> str:
@@ -29,8 +30,11 @@ def prepare(cluster: Cluster, group: str, partitions: int) -> None:
     topic = state_topic(group)
     segments = {"segment_ms": "600000", "segment_bytes": str(128 << 20)}
     cluster.ensure(topic, partitions, cleanup_policy="compact", **segments)
-    with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # It has them already.
-        cluster.admin.create_partitions({topic: partitions})
+    cluster.require(topic, cleanup_policy="compact")
+    with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # Another has added them.
+        # Asking for more needs the right to alter the topic, even where it has enough.
+        if (facts := cluster.describe(topic)) and len(facts.partitions) < partitions:
+            cluster.admin.create_partitions({topic: partitions})
 
 
 class Changelog:
@@ -57,8 +61,21 @@ class Changelog:
             self.close()
             raise
 
-    def newest(self) -> Checkpoint | None:
-        return read(self._cluster, self._group, self._partition)
+    def newest(self, topic: str, has_keys: bool) -> Checkpoint | None:
+        """None only for a new partition of `topic`. The group's offsets, which are committed with
+        each checkpoint, show whether there has been one. So do keys that it has claimed."""
+        if found := read(self._cluster, self._group, self._partition):
+            return found
+        with self._cluster.explaining():
+            offsets = self._cluster.admin.list_group_offsets(self._group)[self._group]
+        known = offsets.get(TopicPartition(topic, self._partition))
+        if known and known.offset >= 0 and (has_keys or known.metadata == _OURS):
+            raise UsageError(
+                f"The group has learned partition {self._partition} up to offset {known.offset:,}, "
+                f"but its checkpoint has gone from {state_topic(self._group)}. "
+                "To learn everything again, use another --group."
+            )
+        return None
 
     def write(self, checkpoint: Checkpoint) -> None:
         data, client = b"".join(checkpoint.encode()), self.producer.client
@@ -67,7 +84,7 @@ class Changelog:
             self.producer.send(state_topic(self._group), piece, b"%d" % number, self._partition)
         self.producer.flush()
         position = checkpoint.position or {}  # The group's own offsets serve lag dashboards.
-        offsets = commits(position["topic"], position["offsets"])
+        offsets = commits(position["topic"], position["offsets"], _OURS)
         with self._cluster.explaining():
             self.producer.promptly(lambda: client.send_offsets_to_transaction(offsets, self._group))
             self.producer.promptly(client.commit_transaction)

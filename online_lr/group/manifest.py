@@ -61,7 +61,10 @@ class Manifest(ExitStack):
     def __init__(self, cluster: Cluster, group: str, stop: threading.Event) -> None:
         super().__init__()
         self._cluster, self._place = cluster, TopicPartition(f"{group}.online-lr.registry", 0)
-        cluster.ensure(self._place.topic, 1, retention_ms="-1", cleanup_policy="delete")
+        cluster.ensure(
+            self._place.topic, 1, retention_ms="-1", retention_bytes="-1", cleanup_policy="delete"
+        )
+        cluster.require(self._place.topic, retention_ms="-1", retention_bytes="-1")
         self._producer = self.enter_context(closing(Producer(cluster, stop)))
         self._consumer = self.enter_context(closing(cluster.reader()))
         self._consumer.assign([self._place])
@@ -84,6 +87,10 @@ class Manifest(ExitStack):
         if not (self._agreement and self._agreement.columns):
             self._write([_Message(VERSION, own)])
         return self._agreement or own
+
+    def has_keys(self, partition: int) -> bool:
+        with self._lock:
+            return any(partition in homes for homes in self._homes.values())
 
     def claim(self, partition: int, keys: list[str]) -> None:
         new = [key for key in keys if partition not in self._homes.get(key, ())]

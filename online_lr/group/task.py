@@ -56,9 +56,10 @@ class PartitionTask(threading.Thread):
         job, group = self._job, str(self._settings.group)
         try:
             with closing(Changelog(self._cluster, group, self.partition, job.stop)) as changelog:
-                saved = (changelog.newest() or Checkpoint(self._settings)).replace(
-                    settings=self._settings
+                found = changelog.newest(
+                    job.source.names[0], self._manifest.has_keys(self.partition)
                 )
+                saved = (found or Checkpoint(self._settings)).replace(settings=self._settings)
                 # A new partition is read as the group's are, whatever its own first messages.
                 agreed = None if saved.dialects else self._manifest.read()
                 saved = saved.replace(columns=agreed.columns) if agreed else saved

@@ -80,12 +80,14 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned: set[int] | None = None  # None during a rebalance.
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
         self._undecided = Counter[int]()  # How often each partition's dialect was left in doubt.
+        self._counts: dict[int, Counts] = {}  # The most of each partition, so that none falls.
         self._not_before: dict[int, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
             KafkaConsumer,
             group_id=settings.group,
             enable_auto_commit=False,
+            allow_auto_create_topics=False,
             session_timeout_ms=timeout,
             heartbeat_interval_ms=min(timeout // 3, 500),
             request_timeout_ms=timeout + 30_000,
@@ -99,13 +101,25 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
             with self._cluster.explaining():
                 self._member.partitions_for_topic(topic)  # Or, as leader, it would assign nothing.
             while not (self._job.stop.is_set() or self._supervise()):
-                with self._cluster.explaining():
-                    self._member.poll(100)  # All its partitions are paused: it is only a member.
+                self._stay_a_member()
                 notify(self._latest, self._health)
         finally:
             tasks = self._release(changelog.TRANSACTION_SECONDS / 4)
             self._member.close(autocommit=False, timeout_ms=2000)
         return self._result(tasks)
+
+    def _stay_a_member(self) -> None:
+        with self._cluster.explaining():
+            try:
+                self._member.poll(100)  # All its partitions are paused.
+            except errors.InvalidSessionTimeoutError:
+                raise UsageError(
+                    "The brokers refuse this --session-timeout. It must lie between their "
+                    "group.min.session.timeout.ms and group.max.session.timeout.ms: by default, "
+                    "from 6s to 30m."
+                ) from None
+        if self._assigned == set():  # It may be that there is nothing left to assign.
+            find_topic(self._cluster, self._job.source.names[0])
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._member.pause(*assigned)
@@ -183,18 +197,23 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
             for partition, part in parts.items()
             for model in part.models
         ]
-        counts, settings = sum((part.counts for part in parts.values()), Counts()), self._settings
+        for partition, part in parts.items():
+            if part.records >= self._counts.get(partition, Counts()).records:
+                self._counts[partition] = part.counts
+        counts, settings = sum(self._counts.values(), Counts()), self._settings
         busiest = sorted(models, key=lambda model: -model.learned)[:most]
         return Result.of(counts, settings.target, busiest, settings.learner)
 
     def _health(self) -> Health:
         parts = [task.latest[1]() for task in list(self._tasks.values()) if task.latest]
+        ages = [(part.checkpoint_age or 0, part.unsaved) for part in parts]
+        newest = min((age for age, _ in ages), default=None)  # A quiet partition needs no other.
         return Health(
             keys=sum(part.keys for part in parts),
             lag=(sum(part.lag[0] for part in parts if part.lag), "records"),
             is_up=len(parts) == len(self._assigned or ()) and all(part.is_up for part in parts),
             unsaved=sum(part.unsaved for part in parts),
-            checkpoint_age=max((part.checkpoint_age or 0 for part in parts), default=None),
+            checkpoint_age=max((age for age, unsaved in ages if unsaved), default=newest),
         )
 
 

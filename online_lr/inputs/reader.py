@@ -37,10 +37,11 @@ class Reader:
         dialects: dict[int, Dialect],
         live: bool,
         expected: Dialect | None = None,
+        quiet: bool = False,
     ) -> None:
         """`columns` and `dialects` are those that are settled already. The first file that has no
         dialect yet is `expected` to be like this one."""
-        self._expected = expected
+        self._expected, self._quiet = expected, quiet
         self._settings, self._choose, self._live = settings, choose, live
         self._columns, self._dialects = columns, dialects
         self._where = conditions(settings)
@@ -70,6 +71,11 @@ class Reader:
                         raise
                     self.doubt = str(doubt) if held.lines > 1 else None
 
+    def twin(self) -> "Reader":
+        """Another that starts as this one stands, and says nothing."""
+        known = self._columns, self._dialects
+        return Reader(self._settings, self._choose, *known, self._live, self._expected, quiet=True)
+
     def columns_used(self, stream: int) -> list[str] | None:
         """Of a file that is being parsed. Its later blocks need have no others."""
         return self._parsers[stream].used if stream in self._parsers else None
@@ -97,7 +103,7 @@ class Reader:
         # A new dict, since records that are already handed on keep the dialects as they were.
         self._dialects = dict(sorted(self._dialects.items())[-2:]) | {stream: dialect}
         self._parsers, self.doubt = {}, None
-        if (facts := dialect.describe()) != self._said:
+        if (facts := dialect.describe()) != self._said and not self._quiet:
             self._said = facts
             log.info("Reading %s: %s.", blocks[0].name, facts)
         for block in blocks:

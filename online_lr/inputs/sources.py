@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING
 
 from consumers.replay import Replay
 from consumers.source import Position, Source
@@ -12,8 +12,8 @@ from online_lr.settings import Settings
 from online_lr.settings.options import Group, Topic, names_of, spell
 from online_lr.utils.errors import UsageError, shorten
 
-Projection: TypeAlias = Callable[[int], list[str] | None]
-"""Says which columns of a stream are wanted, once that is known."""
+if TYPE_CHECKING:
+    from online_lr.inputs.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -52,22 +52,29 @@ class Input:
             if takers and settings.asks_for(name):
                 raise UsageError(f"{spell(name)} is for {' and '.join(takers)}, not {self.kind}.")
 
-    def open(self, settings: Settings, position: Position | None, wanted: Projection) -> Source:
-        return SOURCES[self.kind].open(self, settings, position, wanted)
+    def open(
+        self, settings: Settings, position: Position | None, reader: "Reader | None"
+    ) -> Source:
+        """The `reader` that will parse it can tell which columns are used, and records' times."""
+        return SOURCES[self.kind].open(self, settings, position, reader)
 
 
 def _replay(
-    given: Input, settings: Settings, position: Position | None, wanted: Projection
+    given: Input, settings: Settings, position: Position | None, reader: "Reader | None"
 ) -> Source:
     from online_lr.inputs.files.opener import Opener
 
     for name in given.files:
         if not os.path.exists(name):
             raise UsageError(f"Cannot read {name}: there is no such file.")
-    return Replay(given.names, position, Opener(settings, wanted))
+    return Replay(
+        given.names, position, Opener(settings, reader.columns_used if reader else lambda _: None)
+    )
 
 
-def _tail(given: Input, settings: Settings, position: Position | None, _: Projection) -> Source:
+def _tail(
+    given: Input, settings: Settings, position: Position | None, _: "Reader | None"
+) -> Source:
     if settings.start not in ("earliest", "latest"):
         raise UsageError("For a file, --start is earliest or latest.")
     if (settings.encoding or "").startswith(("utf-16", "utf-32")):
@@ -75,18 +82,23 @@ def _tail(given: Input, settings: Settings, position: Position | None, _: Projec
     return Tail(given.names[0], position, from_end=settings.start == "latest")
 
 
-def _kafka(given: Input, settings: Settings, position: Position | None, _: Projection) -> Source:
+def _kafka(
+    given: Input, settings: Settings, position: Position | None, reader: "Reader | None"
+) -> Source:
     from consumers.kafka import start, topic
+    from online_lr.inputs.times import RecordClock
     from online_lr.settings.connection import connection
 
     span = settings.partitions, start.parse_start(settings.start), settings.stop_at_end
     reading = start.Reading(*span, settings.mirror_group, accept_loss=settings.new_source)
-    return topic.Topic(connection(settings), given.names[0], position, reading)
+    # Time matters across partitions only where one model takes the records of them all.
+    clock = RecordClock(reader.twin()) if reader and settings.timed and not settings.key else None
+    return topic.Topic(connection(settings), given.names[0], position, reading, clock)
 
 
 @dataclass(frozen=True)
 class SourceKind:
-    open: Callable[[Input, Settings, Position | None, Projection], Source]
+    open: Callable[[Input, Settings, Position | None, "Reader | None"], Source]
     is_live: bool
     position: str
     """The `kind` of its positions."""

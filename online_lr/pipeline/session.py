@@ -114,7 +114,7 @@ def _open_feed(
 
     def open_at(at: Checkpoint) -> Prefetcher[Batch]:
         reader = Reader(settings, choose, at.columns, at.dialects, source.is_live, expected)
-        return Prefetcher(source.open(settings, at.position, reader.columns_used), reader)
+        return Prefetcher(source.open(settings, at.position, reader), reader)
 
     may_move = settings.new_source or not saved.counts.records or saved.origin == "refit"
     if saved.position and not (may_move and "-" in source.names):

@@ -24,7 +24,7 @@ def publish(
 ) -> Published:
     sent, broken, stop = 0, 0, job.stop
     with ExitStack() as stack:
-        source = job.source.open(settings, None, lambda _: None)
+        source = job.source.open(settings, None, None)
         feed = stack.enter_context(closing(Prefetcher(source, Encoder(settings))))
         cluster = stack.enter_context(closing(Cluster(connection(settings))))
         producer = stack.enter_context(closing(Producer(cluster, stop)))

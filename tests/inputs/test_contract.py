@@ -34,7 +34,7 @@ class Feed:
     def blocks(self, position, count):
         """The blocks that hold the next `count` messages."""
         found = []
-        with closing(self.input.open(self.settings, position, lambda _: None)) as source:
+        with closing(self.input.open(self.settings, position, None)) as source:
 
             def has_all():
                 block = source.poll(0.05)

@@ -243,6 +243,7 @@ def test_a_mistyped_topic_is_not_created(cli, topic):
     [
         ("SSL", "--tls-ca {}"),
         ("SASL_PLAINTEXT", "--sasl PLAIN"),
+        ("SASL_PLAINTEXT", "--sasl SCRAM-SHA-256"),
         ("SASL_SSL", "--sasl SCRAM-SHA-512 --tls-ca {}"),
     ],
 )
@@ -274,6 +275,7 @@ def test_tls_and_sasl_work_and_leak_no_secret(
         (None, "", "nothing listens there"),
         ("SASL_PLAINTEXT", "--sasl PLAIN --username trader", "login was refused"),
         ("SASL_PLAINTEXT", "", "--sasl"),
+        ("PLAINTEXT", "--sasl PLAIN --username trader", "does not take that SASL mechanism"),
         ("SSL", "--tls", "not trusted"),
         ("PLAINTEXT", "--tls", "Is this a TLS port?"),
     ],
