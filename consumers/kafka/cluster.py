@@ -7,7 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.admin import ConfigResource
 from kafka.protocol.consumer import IsolationLevel
 
@@ -65,10 +72,14 @@ class Cluster:
         _Complaints.heard.clear()
         options |= {} if kind is KafkaAdminClient else {"metrics_enabled": False}
         try:
-            return kind(**self.connection | options)
+            client = kind(**self.connection | options)
         except errors.KafkaError as error:
             cause = self._diagnose(error)
             raise Unreachable(f"Cannot connect to Kafka at {self.address}: {cause}") from None
+        # kafka-python takes an option of this name, but does not pass it on to where it is used.
+        metadata = client._metadata if kind is KafkaProducer else client._manager.cluster
+        metadata.config["allow_auto_create_topics"] = False
+        return client
 
     def reader(self) -> Any:
         """A stock consumer, for reading a little of a topic that has been written already."""

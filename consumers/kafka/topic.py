@@ -67,7 +67,6 @@ class Topic(Source):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            allow_auto_create_topics=False,
             max_partition_fetch_bytes=self._fetch_bytes,
             fetch_max_bytes=4 * BLOCK_BYTES,
             max_poll_records=len(self._fetched),

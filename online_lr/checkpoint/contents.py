@@ -15,7 +15,7 @@ from online_lr.learners.state import NO_COLUMN
 from online_lr.outputs.sink import Written
 from online_lr.schema.counts import Counts
 from online_lr.schema.dialect import Dialect
-from online_lr.schema.records import Columns
+from online_lr.schema.records import Columns, HistoryEnds
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
 from online_lr.settings.options import SAVED_OPTIONS
@@ -33,6 +33,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     """In the feed. Only the source knows what it means."""
     dialects: dict[int, Dialect] = {}
     outputs: dict[str, Written] = {}
+    history_ends: HistoryEnds = {}
     origin: str = "run"
     """`run`, `refit`, `python`, or a word on a rollback."""
     saved_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))

@@ -87,7 +87,6 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
             KafkaConsumer,
             group_id=settings.group,
             enable_auto_commit=False,
-            allow_auto_create_topics=False,
             session_timeout_ms=timeout,
             heartbeat_interval_ms=min(timeout // 3, 500),
             request_timeout_ms=timeout + 30_000,

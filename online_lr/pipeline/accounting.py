@@ -23,7 +23,10 @@ FIRST_RECORDS, FEWEST_TO_JUDGE = 200, 20
 BARREN_SECONDS, REMIND_SECONDS = 5, 60
 """After so long in which records come and none is learned, a live run says why; and again."""
 
-_IN_PASSING = [each.text for each in (Reason.FILTERED_OUT, Reason.JOINED, Reason.WARMING_UP)]
+_IN_PASSING = [
+    each.text
+    for each in (Reason.FILTERED_OUT, Reason.JOINED, Reason.WARMING_UP, Reason.IN_THE_HISTORY)
+]
 _ADVICE = {
     Reason.MISSING_VALUE: "Choose other --features, or keep one kind of message with --where.",
     Reason.NOT_A_NUMBER: "Check the columns, and the --decimal mark.",

@@ -15,6 +15,7 @@ from online_lr.pipeline.accounting import Accounting, describe, rejects
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Health, Job, Notifier
 from online_lr.pipeline.model import E, Model
+from online_lr.pipeline.overlap import History, Overlap
 from online_lr.schema.counts import Counts, is_bad
 from online_lr.schema.records import Examples
 from online_lr.schema.results import Result
@@ -42,6 +43,8 @@ class Loop(Generic[E]):
         """It can be made only once the columns are known."""
         self._saved = saved.replace(arrays={}) if self.model else saved
         self._last: Batch | None = None
+        seam = Overlap if job.source.is_live else History
+        self._seam = seam(saved.history_ends, self._settings.dates)
 
     @property
     def counts(self) -> Counts:
@@ -97,7 +100,8 @@ class Loop(Generic[E]):
 
     def _learn(self, batch: Batch) -> None:
         self.model = self.model or Model(self._saved.replace(columns=batch.columns), self._build)
-        examples = self.model.update(batch.records)
+        keeps_state = self._job.source.is_live or self._settings.state
+        examples = self.model.update(self._seam(batch.records) if keeps_state else batch.records)
         if self._checkpointer:
             self._checkpointer.moved(len(batch))
         self._write(self.model, batch, examples)
@@ -140,6 +144,7 @@ class Loop(Generic[E]):
             "position": read.position,
             "dialects": read.dialects,
             "outputs": before.outputs | written,
+            "history_ends": self._seam.ends(),
         }
 
     def checkpoint(self) -> Checkpoint:

@@ -59,6 +59,8 @@ def session(
         )
         stack.callback(feed.close)
         saved = saved if resumed else saved.replace(position=feed.source.start(), dialects={})
+        if resumed and job.source.is_live and _was_replayed(saved):
+            saved = saved.replace(history_ends={})
         sinks = _open_files(job, saved, stack)
         if settings.output_topic:
             sinks["topic"] = _open_topic(job, settings, store.producer if store else None, stack)
@@ -100,6 +102,11 @@ def read_whole(
         if not loop.model:
             raise UsageError("There are no records.")
         return loop.model, loop.place()
+
+
+def _was_replayed(saved: Checkpoint) -> bool:
+    """Then a tail that carries on from its position has nothing to skip."""
+    return any(not mark["inode"] for mark in (saved.position or {}).get("files", [])[-1:])
 
 
 def _open_feed(

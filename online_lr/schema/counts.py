@@ -34,7 +34,8 @@ class Reason(IntEnum):
     GAP = 16
     OUTLIER = 17
     STUCK = 18
-    NOT_A_RECORD = 19  # An empty row or a header. It goes no further than the reader.
+    IN_THE_HISTORY = 19
+    NOT_A_RECORD = 20  # An empty row or a header. It goes no further than the reader.
 
     @property
     def text(self) -> str:

@@ -1,7 +1,7 @@
 """A model takes `Records`, which its features turn into `Examples` for its learner."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 
@@ -10,6 +10,10 @@ from online_lr.utils.arrays import Array, Floats
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+HistoryEnds: TypeAlias = dict[str, tuple[int, int]]
+"""For each symbol, the last time that was learned from files, and how many records had it."""
 
 
 def fold(name: str) -> str:

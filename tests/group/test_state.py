@@ -37,9 +37,8 @@ def test_a_session_timeout_that_the_brokers_refuse_is_explained(cli, topic):
 
 
 def test_a_worker_stops_when_its_topic_is_deleted_and_does_not_make_it_again(spawn, topic):
-    topic.create(2).send(
-        ticks(300), "symbol", producer=topic.producer(allow_auto_create_topics=False)
-    )
+    topic.create(2).send(ticks(300), "symbol", producer=(producer := topic.producer()))
+    producer.close()  # Or it would make the topic again itself.
     process = spawn(worker(topic))
     until(lambda: "Learning partition" in process.stderr.readline())
     topic.admin.delete_topics([topic.name])
