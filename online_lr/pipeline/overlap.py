@@ -10,7 +10,7 @@ from online_lr.schema.counts import Reason
 from online_lr.schema.records import HistoryEnds, Records
 from online_lr.utils.arrays import Array
 
-MOST_PARTS = 20
+MOST_PARTS, MARGIN = 20, 1000
 FIRST_DATE = 365 * 86_400 * 10**6
 """Earlier times are times of day, or counters, which may start again in the live feed."""
 
@@ -27,8 +27,9 @@ class History:
         if records.stamps is None or not len(records):
             return records
         self._sample = records.stamps.gather_every(len(records) // 200 + 1)
-        rows = pl.DataFrame({"stamp": records.stamps}).with_columns(key=_keys(records), count=1)
-        self._parts.append(_last_of_each(rows.filter(records.reasons == Reason.NONE)))
+        last = records[_start_of_last_times(records.stamps, records.keys) :]
+        rows = pl.DataFrame({"stamp": last.stamps}).with_columns(key=_keys(last), count=1)
+        self._parts.append(_last_of_each(rows.filter(last.reasons == Reason.NONE)))
         if len(self._parts) > MOST_PARTS:
             self._parts = [_last_of_each(pl.concat(self._parts))]
         return records
@@ -71,6 +72,12 @@ class Overlap:
                     reasons[row] = Reason.IN_THE_HISTORY
                     self._ends[key] = end, ties - int(found[row] == end)
         return replace(records, reasons=reasons)
+
+
+def _start_of_last_times(stamps: pl.Series, keys: pl.Series | None) -> int:
+    """A row from which on each key has all its records of its last time. Grouping all is slow."""
+    start = len(stamps) - 1 - (0 if keys is None else keys.reverse().arg_unique()[-1])
+    return 0 if start < MARGIN or stamps[start - MARGIN] == stamps[start] else int(start - MARGIN)
 
 
 def _keys(records: Records) -> pl.Series | pl.Expr:
