@@ -212,6 +212,8 @@ def review(context: Context) -> bool:
             pass
         elif size > 2.0 * width > 0.0:  # A price.
             is_spoilt |= _judge_leap(leap, 2.0 * width, size) != ORDINARY
+            has_marker = ranges[LOW, j] == 0.0 or ranges[LOW, j] == -1.0
+            is_spoilt |= has_marker and low > 0.0 and leap > 0.5 * low and model.age > 8 * YOUNG
         elif width > 0.0:  # What is never negative, such as a volume, has heavy tails.
             is_spoilt |= leap > (VERY_FAR if low >= 0.0 else FAR) * width
         ranges[WINDOW_LOW, j], ranges[WINDOW_HIGH, j] = LARGEST, -LARGEST

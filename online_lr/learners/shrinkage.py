@@ -115,8 +115,13 @@ def weigh(model: Struct, y: float, parts: Parts, overlap: int) -> None:
 def wanders(model: Struct) -> bool:
     """Whether a forecast's target shows no pull towards its mean, beyond what its bounce feigns."""
     pull, bounce = model.mean_evidence, model.bounce_evidence
-    feigned = max(REVERTING, bounce[PRODUCTS] / (bounce[SQUARES] + 1e-200))
-    return bool(model.anchor != NO_COLUMN and pull[PRODUCTS] <= feigned * pull[SQUARES])
+    return bool(
+        model.anchor != NO_COLUMN
+        and (
+            pull[PRODUCTS] <= REVERTING * pull[SQUARES]
+            or pull[PRODUCTS] * bounce[SQUARES] < bounce[PRODUCTS] * pull[SQUARES]
+        )
+    )
 
 
 @inline
@@ -130,11 +135,14 @@ def _naive_slopes(model: Struct) -> tuple[float, float]:
 @inline
 def _trust(model: Struct, change: float, departure: float, overlap: int) -> float:
     """Add what this departure cost to the CUSUM. Return how far the weights are still trusted."""
-    square = departure * departure
-    noise = max(model.latest_variance, (change / CLIP) ** 2) + 0.25 * square + 1e-200
-    loss = (square - 2.0 * departure * change) / (noise * _inflation(overlap))
-    model.regret = min(max(model.regret + loss, 0.0), 1.5 * MOST_REGRET)
-    return float(min(max((MOST_REGRET - model.regret) / (MOST_REGRET - TOLERATED), 0.0), 1.0))
+    if departure:
+        square = departure * departure
+        noise = max(model.latest_variance, (change / CLIP) ** 2) + 0.25 * square + 1e-200
+        loss = (square - 2.0 * departure * change) / (noise * _inflation(overlap))
+        model.regret = min(max(model.regret + loss, 0.0), 1.5 * MOST_REGRET)
+    if model.regret <= TOLERATED:
+        return 1.0
+    return float(max((MOST_REGRET - model.regret) / (MOST_REGRET - TOLERATED), 0.0))
 
 
 @inline

@@ -149,6 +149,15 @@ def test_a_move_to_a_price_that_then_stands_still_is_followed(price):
     assert predictions[510:] == pytest.approx(price, rel=1e-3) and model.skipped["outlier"] < 5
 
 
+@pytest.mark.parametrize("zeros", [slice(500), slice(100, 2600)])
+def test_zeros_that_were_learned_are_forgotten_even_among_daily_moves(zeros):
+    x = walk(8000, 3, 1e-2)
+    y = 1.5 * x + np.random.default_rng(0).normal(0, 0.5, 8000)
+    x[zeros] = 0
+    (model := OnlineRegressor("rls")).learn_many(x[:, None], y)
+    assert model.coefficients[0] == pytest.approx(1.5, 0.01)
+
+
 def test_a_long_run_of_zeros_in_a_feature_teaches_nothing():
     x = walk(3000, 3, 1e-2)
     y = 1.5 * x + np.random.default_rng(0).normal(0, 0.5, 3000)
