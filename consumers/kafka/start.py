@@ -65,15 +65,15 @@ def position(
         starts = cluster.offsets(topic, partitions, reading.start)
         return identity | {"offsets": {str(p): offset for p, offset in sorted(starts.items())}}
     _expect(saved, identity, facts)
-    offsets = dict(saved["offsets"])
+    offsets, epochs = dict(saved["offsets"]), dict(saved.get("epochs", {}))
     for partition, earliest in cluster.offsets(topic, partitions, EARLIEST).items():
         if (offset := offsets.setdefault(str(partition), earliest)) < earliest:
             if not reading.accept_loss:
                 raise loss(topic, partition, offset, earliest)
             lost = f"{earliest - offset:,}"
             log.warning("Passing over %s lost offsets of partition %d.", lost, partition)
-            offsets[str(partition)] = earliest
-    return saved | identity | {"offsets": offsets}
+            offsets[str(partition)], epochs[str(partition)] = earliest, -1
+    return identity | {"offsets": offsets, "epochs": epochs}
 
 
 def _expect(saved: Position, identity: Position, facts: TopicFacts) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 
 import polars as pl
 
-from consumers.logfile import LogFile
 from consumers.rotation import inode_of
 from online_lr.outputs import rotated
 from online_lr.outputs.sink import Sink, Written
@@ -56,22 +55,18 @@ class FileSink(Sink):
             self._rotated = rotated.Rotated.find(Path(self._name), saved)
         if is_ours:
             self._length = saved.length
-        elif status.st_size and not (self._rotated and self._comes_after(self._rotated.file)):
+            os.ftruncate(self._descriptor, saved.length)
+        elif status.st_size and not self._rotated:
             self.close()
-            raise UsageError(
-                f"{self._name} does not hold the {saved.length:,} bytes that the checkpoint wrote, "
-                "so it cannot be continued. Move it away, or name another file."
-            )
+            raise self._not_ours()
         elif not self._rotated:
             log.warning("%s starts anew: it will lack the rows from before this run.", self._name)
-        os.ftruncate(self._descriptor, self._length)
 
-    def _comes_after(self, old: LogFile) -> bool:
-        """Whether a crash left this file, just after the old one was rotated."""
-        new = LogFile(Path(self._name))
-        first, expected = (each.read(0, 1024).partition(b"\n")[0] for each in (new, old))
-        is_alike = new.form() == old.form() if self._is_json else first == expected
-        return is_alike and new.modified >= old.modified
+    def _not_ours(self) -> UsageError:
+        return UsageError(
+            f"{self._name} does not hold the bytes that the checkpoint wrote, so it cannot be "
+            "continued. Move it away, or name another file."
+        )
 
     def reopen(self) -> bool:
         if not self._writer.is_busy:
@@ -88,21 +83,28 @@ class FileSink(Sink):
             self._write(rows)
 
     def _write(self, rows: pl.DataFrame) -> None:
-        if self._rotated and len(rows):
-            is_first = not self._rotated.written().length
-            text = b"".join(self._format(rows, is_first))
-            if not (rest := self._rotated.pass_over(text)):
-                return
-            has_header = is_first and len(rest) == len(text)
-            pieces = [*self._format(rows.clear(), not has_header), memoryview(rest)]
-            self._rotated, self._has_moved = None, True
+        if self._rotated:
+            pieces = self._after_rotated(self._rotated, rows)
         else:
-            pieces = self._format(rows, not (self._length or self._rotated))
+            pieces = self._format(rows, header=not self._length)
         with self._explaining():
             for data in pieces:
                 self._length += len(data)
                 while data:
                     data = data[os.write(self._descriptor, data[: self._room()]) :]
+
+    def _after_rotated(self, old: rotated.Rotated, rows: pl.DataFrame) -> list[memoryview]:
+        """The text with which the new file begins, once the old one's rows have been passed."""
+        header, text = (b"".join(self._format(each, header=True)) for each in (rows.clear(), rows))
+        rest = old.pass_over(text.removeprefix(header) if old.written().length else text)
+        if not (rest := rest.removeprefix(header)):
+            return []
+        # A crash may have left the same beginning there. Anything else is someone's own.
+        if not (header + rest).startswith(os.pread(self._descriptor, len(header + rest), 0)):
+            raise self._not_ours()
+        os.ftruncate(self._descriptor, 0)
+        self._rotated, self._has_moved, self._length = None, True, 0
+        return [memoryview(header + rest)]
 
     def _format(self, rows: pl.DataFrame, header: bool) -> list[memoryview]:
         text: Any = _Pieces()

@@ -69,3 +69,18 @@ def test_after_a_rollback_the_rows_come_again_and_a_saved_copy_is_left_alone(cli
     cli("rollback s --to 1")
     cli(command)
     assert len(rows("out.csv")) == 300
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_file_in_the_place_of_a_rotated_one_is_cut_back_only_if_it_is_ours(cli, is_ours):
+    command = "replay feed.csv --target y --output out.csv --state"
+    (table := frame(200))[:100].write_csv("feed.csv")
+    cli(f"{command} s")
+    os.rename("out.csv", "out.csv.1")
+    table.write_csv("feed.csv")
+    if is_ours:  # As if a run had written it, and crashed before its checkpoint.
+        shutil.copytree("s", "crashed")
+    cli(f"{command} crashed")
+    before = Path("out.csv").read_bytes()
+    assert cli.run(f"{command} s").status == (0 if is_ours else 2)
+    assert Path("out.csv").read_bytes() == before
