@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,7 @@ from online_lr.utils.errors import RunError, UsageError, listed
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 1
+RETRY_SECONDS, MISSING_SECONDS = 1, 6
 _LASTING = (errors.AuthorizationError, errors.MessageSizeTooLargeError, errors.CorruptRecordError)
 _LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
 
@@ -81,6 +81,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
         self._undecided = Counter[int]()  # How often each partition's dialect was left in doubt.
         self._counts: dict[int, Counts] = {}  # The most of each partition, so that none falls.
+        self._topic_seen_at = time.monotonic()
         self._not_before: dict[int, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
@@ -101,6 +102,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._member.partitions_for_topic(topic)  # Or, as leader, it would assign nothing.
             while not (self._job.stop.is_set() or self._supervise()):
                 self._stay_a_member()
+                self._check_topic(topic)
                 notify(self._latest, self._health)
         finally:
             tasks = self._release(changelog.TRANSACTION_SECONDS / 4)
@@ -117,8 +119,19 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
                     "group.min.session.timeout.ms and group.max.session.timeout.ms: by default, "
                     "from 6s to 30m."
                 ) from None
-        if self._assigned == set():  # It may be that there is nothing left to assign.
-            find_topic(self._cluster, self._job.source.names[0])
+
+    def _check_topic(self, topic: str) -> None:
+        """With no task running, nothing else would notice that it has been deleted."""
+        if self._tasks:
+            self._topic_seen_at = time.monotonic()
+        elif (silence := time.monotonic() - self._topic_seen_at) > RETRY_SECONDS:
+            is_there = True  # An outage says nothing, and a broker that is starting may not know.
+            with suppress(errors.KafkaError):
+                is_there = bool(self._cluster.describe(topic))
+            if is_there:
+                self._topic_seen_at = time.monotonic()
+            elif silence > MISSING_SECONDS:
+                raise RunError(f"The topic {topic!r} was deleted.")
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._member.pause(*assigned)

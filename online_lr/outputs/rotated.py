@@ -23,7 +23,7 @@ class Rotated:
         for other in set(path.parent.iterdir()) - {path}:
             with suppress(OSError):
                 status = other.stat()
-                is_copy = stem in other.name and (saved.length or other.suffix == ".gz")
+                is_copy = (stem if saved.length else path.name) in other.name
                 is_likely = status.st_ino == saved.inode or is_copy
                 if is_likely and status.st_mtime_ns >= saved.modified and other.is_file():
                     file = LogFile(other)

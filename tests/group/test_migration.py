@@ -21,9 +21,12 @@ def test_it_opens_whole_and_carries_on(cli, topic):
     topic.create(4)
     for partition, symbol in enumerate(["AAA", "BBB", "CCC"]):
         topic.send(feed.filter(symbol=symbol), "symbol", partition)
-    names = {"state": 4, "registry": 1}
+    names = {  # As the release made them.
+        "state": {"num_partitions": 4, "configs": {"cleanup.policy": "compact"}},
+        "registry": {"num_partitions": 1, "configs": {"retention.ms": "-1"}},
+    }
     topic.admin.create_topics(
-        {f"{group}.online-lr.{name}": {"num_partitions": n} for name, n in names.items()},
+        {f"{group}.online-lr.{name}": how for name, how in names.items()},
         wait_for_metadata=True,
     )
     # The positions must name this broker's topic, which is new in every run.

@@ -80,7 +80,7 @@ def test_a_file_in_the_place_of_a_rotated_one_is_cut_back_only_if_it_is_ours(cli
     table.write_csv("feed.csv")
     if is_ours:  # As if a run had written it, and crashed before its checkpoint.
         shutil.copytree("s", "crashed")
-    cli(f"{command} crashed")
+    cli(f"{command} crashed" + " --learner rls" * (not is_ours))
     before = Path("out.csv").read_bytes()
     assert cli.run(f"{command} s").status == (0 if is_ours else 2)
     assert Path("out.csv").read_bytes() == before
