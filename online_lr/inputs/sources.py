@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from consumers.replay import Replay
 from consumers.source import Position, Source
-from consumers.tail import Tail
+from consumers.tail import NONE_YET, Tail
 from online_lr.settings import Settings
 from online_lr.settings.options import Group, Topic, names_of, spell
 from online_lr.utils.errors import UsageError, shorten
@@ -115,9 +115,9 @@ SOURCES = {
 
 def describe(position: Position | None) -> str:
     match position:
-        case {"files": [*_, last]}:
+        case {"files": [*_, last]} if last["stream"] != NONE_YET:
             return f"{last['path']}, after line {last['line']:,}"
-        case {"files": []}:
+        case {"files": _}:
             return "waiting for the file"
         case {"topic": topic, "offsets": offsets}:
             listed = "; ".join(f"{number}: {offset:,}" for number, offset in offsets.items())

@@ -14,7 +14,7 @@ from online_lr.utils.files import digest, witnesses
 
 class Rotated:
     def __init__(self, file: LogFile, length: int) -> None:
-        self.file, self._length = file, length
+        self._file, self._length = file, length
 
     @classmethod
     def find(cls, path: Path, saved: Written) -> "Rotated | None":
@@ -33,7 +33,7 @@ class Rotated:
 
     def pass_over(self, lines: bytes) -> bytes:
         """The rest of these lines, after those that the file has already."""
-        there, size = self.file.read(self._length, len(lines)), 0
+        there, size = self._file.read(self._length, len(lines)), 0
         for line, known in zip(lines.splitlines(True), there.splitlines(True), strict=False):
             if line != known:
                 break
@@ -42,7 +42,7 @@ class Rotated:
         return lines[size:]
 
     def written(self) -> Written:
-        return written(self.file.descriptor, self._length, self.file.inode, self.file.modified)
+        return written(self._file.descriptor, self._length, self._file.inode, self._file.modified)
 
 
 def written(descriptor: int, length: int, inode: int = 0, modified: int = 0) -> Written:

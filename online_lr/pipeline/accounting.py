@@ -22,6 +22,7 @@ SHOWN = 5
 FIRST_RECORDS, FEWEST_TO_JUDGE = 200, 20
 BARREN_SECONDS, REMIND_SECONDS = 5, 60
 """After so long in which records come and none is learned, a live run says why; and again."""
+FEWEST_TO_WARN, MOST_IN_PASSING = 5, 20_000
 
 _IN_PASSING = [
     each.text
@@ -60,11 +61,11 @@ class Accounting:
             self._warn_at = now + BARREN_SECONDS
         elif now >= self._warn_at:
             skipped = Counter(counts.skipped) - Counter(before.skipped)
-            faults = skipped - Counter(dict.fromkeys(_IN_PASSING, skipped.total()))
+            faults = Counter({text: n for text, n in skipped.items() if text not in _IN_PASSING})
             # Most of a mixed feed may be meant for others, but not all of it for long.
-            if not faults and skipped.total() >= 1000 * FEWEST_TO_JUDGE:
+            if not faults and skipped.total() >= MOST_IN_PASSING:
                 faults = skipped
-            if faults.total() >= FEWEST_TO_JUDGE // 4:
+            if faults.total() >= FEWEST_TO_WARN:
                 (text, count), self._warn_at = faults.most_common(1)[0], now + REMIND_SECONDS
                 log.warning(
                     "Nothing has been learned from the last %s records: %s were skipped as %r.%s",

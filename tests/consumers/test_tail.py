@@ -12,6 +12,7 @@ import pytest
 
 from consumers.source import OtherSource
 from consumers.tail import Tail
+from online_lr.inputs.sources import describe
 from tests.support import frame, saved_records, stop, theta, until
 from tools.broker import free_ports
 
@@ -54,6 +55,7 @@ def path(tmp_path):
 def test_a_file_that_does_not_exist_yet_and_a_half_written_line(path):
     follower = Follower(path)
     assert follower.poll() == []
+    assert describe(follower.position) == "waiting for the file"
     append(path, "1,2.")
     assert follower.poll() == follower.restart().poll() == []
     append(path, "5\n")
