@@ -96,7 +96,7 @@ class FileSink(Sink):
     def _after_rotated(self, old: rotated.Rotated, rows: pl.DataFrame) -> list[memoryview]:
         """The text with which the new file begins, once the old one's rows have been passed."""
         header, text = (b"".join(self._format(each, header=True)) for each in (rows.clear(), rows))
-        rest = old.pass_over(text.removeprefix(header) if old.written().length else text)
+        rest = old.pass_over(text.removeprefix(header) if old.written().length else text, header)
         if not (rest := rest.removeprefix(header)):
             return []
         # A crash may have left the same beginning there. Anything else is someone's own.

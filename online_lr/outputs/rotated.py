@@ -13,12 +13,13 @@ from online_lr.utils.files import digest, witnesses
 
 
 class Rotated:
-    def __init__(self, file: LogFile, length: int) -> None:
-        self._file, self._length = file, length
+    def __init__(self, file: LogFile, length: int, later: list[LogFile]) -> None:
+        """The `later` files were rotated in their turn, before any checkpoint knew of them."""
+        self._file, self._length, self._later = file, length, later
 
     @classmethod
     def find(cls, path: Path, saved: Written) -> "Rotated | None":
-        """The latest file beside `path` that begins with what was saved."""
+        """The file beside `path` that begins with what was saved, and those after it."""
         stem, found = path.name.partition(".")[0], []
         for other in set(path.parent.iterdir()) - {path}:
             with suppress(OSError):
@@ -26,12 +27,15 @@ class Rotated:
                 is_copy = (stem if saved.length else path.name) in other.name
                 is_likely = status.st_ino == saved.inode or is_copy
                 if is_likely and status.st_mtime_ns >= saved.modified and other.is_file():
-                    file = LogFile(other)
-                    found += [file] if holds(file.descriptor, saved) else []
-        latest = max(found, key=lambda file: file.modified, default=None)
-        return cls(latest, saved.length) if latest else None
+                    found.append(LogFile(other))
+        found.sort(key=lambda file: file.modified)
+        places = [at for at, file in enumerate(found) if holds(file.descriptor, saved)]
+        # Any file begins with nothing, so then the first may be the one.
+        for at in places[-1:] if saved.length else places[:1]:
+            return cls(found[at], saved.length, found[at + 1 :])
+        return None
 
-    def pass_over(self, lines: bytes) -> bytes:
+    def pass_over(self, lines: bytes, header: bytes) -> bytes:
         """The rest of these lines, after those that the file has already."""
         there, size = self._file.read(self._length, len(lines)), 0
         for line, known in zip(lines.splitlines(True), there.splitlines(True), strict=False):
@@ -39,7 +43,10 @@ class Rotated:
                 break
             size += len(line)
         self._length += size
-        return lines[size:]
+        if (rest := lines[size:]) and self._later:
+            self._file, self._length = self._later.pop(0), len(header)
+            return self.pass_over(rest.removeprefix(header), header)
+        return rest
 
     def written(self) -> Written:
         return written(self._file.descriptor, self._length, self._file.inode, self._file.modified)
