@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint kafka bench lock
+.PHONY: run test test-clusters lint kafka bench lock
 
 run: .venv/installed  ## Learn from the bundled exchange rates, as config.yaml says.
 	$(BIN)/online-lr run config.yaml
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+test-clusters: .venv/installed-dev  ## Three brokers with ACLs, and Kafka 2.7.
+	$(BIN)/pytest tests/clusters
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -114,3 +114,8 @@ def marks_of(position: Position | None) -> list[Mark]:
         return []
     expect_kind(position, "file")
     return msgspec.convert(position["files"], list[Mark])
+
+
+def was_replayed(position: Position | None) -> bool:
+    """Whether it is in a file, and was reached by a replay rather than a tail."""
+    return any(not mark["inode"] for mark in (position or {}).get("files", [])[-1:])

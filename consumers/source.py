@@ -17,6 +17,10 @@ class Unreachable(RunError):
     """No connection could be made."""
 
 
+class Deleted(RunError):
+    """The source has gone while it was read."""
+
+
 class OtherSource(UsageError):
     """The source is not the one that the position is from."""
 
@@ -33,8 +37,8 @@ class Block(ABC):
     """Which file the messages are from. Each has its own header."""
     sample: bool = False
     """They only show what the file looks like, and are not to be learned."""
-    fields: tuple[str, ...] = ()
-    """Names for `field`: what is known of a message besides its bytes."""
+    are_messages: bool = False
+    """Unlike a file's lines, each is accounted for, even if it is empty."""
 
     @property
     @abstractmethod
@@ -52,8 +56,16 @@ class Block(ABC):
         message = bytes(buffer[starts[index] :][: sizes[index]])
         return message.replace(b"\n", b" ").rstrip(b"\r")
 
+    def fields(self) -> list[str]:
+        """The names of what is known of these messages besides their bytes."""
+        return []
+
+    def has_field(self, name: str) -> bool:
+        """Whether messages of this source could have it."""
+        return False
+
     def field(self, name: str) -> bytes | Array:
-        """One of `fields` for every message: as numbers, or as lines of text."""
+        """One field of every message: as numbers, or as lines of text."""
         raise KeyError(name)
 
     @abstractmethod

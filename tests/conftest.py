@@ -7,7 +7,8 @@ import pytest
 
 from online_lr.cli.main import main
 from tests import support
-from tools import broker as kafka_broker
+from tools import java
+from tools.broker import Broker
 
 
 class Cli:
@@ -77,11 +78,15 @@ def small_blocks(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    if missing := kafka_broker.missing_tools():
+def has_java():
+    if missing := java.missing_tools():
         give_up = pytest.fail if os.environ.get("REQUIRE_KAFKA") else pytest.skip
         give_up(f"the Kafka tests need Java 17 and Maven; not found: {', '.join(missing)}")
-    with kafka_broker.Broker(tmp_path_factory.mktemp("kafka"), secure=True) as running:
+
+
+@pytest.fixture(scope="session")
+def broker(has_java, tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka"), secure=True) as running:
         yield running
 
 

@@ -12,11 +12,17 @@ class Topic:
     def __init__(self, address, name):
         self.address, self.name = address, name
         self.words = f"{name} --brokers {address}"
-        self.admin = KafkaAdminClient(bootstrap_servers=address)
+        self.admin = KafkaAdminClient(bootstrap_servers=address.split(","), metadata_max_age_ms=500)
         self._producers = []
 
     def create(self, partitions=1, **configs):
         options = {"num_partitions": partitions, "configs": configs}
+        self.admin.create_topics({self.name: options}, wait_for_metadata=True)
+        return self
+
+    def create_on(self, replicas, **configs):
+        """With each partition on the given brokers, of which the first leads."""
+        options = {"assignments": dict(enumerate(replicas)), "configs": configs}
         self.admin.create_topics({self.name: options}, wait_for_metadata=True)
         return self
 
@@ -32,7 +38,7 @@ class Topic:
             "reconnect_backoff_max_ms": 500,
             "delivery_timeout_ms": 600_000,
         } | options
-        self._producers.append(KafkaProducer(bootstrap_servers=self.address, **options))
+        self._producers.append(KafkaProducer(bootstrap_servers=self.address.split(","), **options))
         return self._producers[-1]
 
     def send(self, values, key=None, partition=None, producer=None):
@@ -66,7 +72,7 @@ class Topic:
         """All committed messages."""
         name = name or self.name
         options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
-        consumer = KafkaConsumer(bootstrap_servers=self.address, **options)
+        consumer = KafkaConsumer(bootstrap_servers=self.address.split(","), **options)
         places = [TopicPartition(name, each) for each in consumer.partitions_for_topic(name)]
         consumer.assign(places)
         ends, found, deadline = consumer.end_offsets(places), [], time.monotonic() + 60

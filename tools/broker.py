@@ -1,64 +1,70 @@
-"""A real single-node Apache Kafka broker on loopback, from the jars on Maven Central.
+"""A real single-node Apache Kafka broker.
 
 `python -m tools.broker` runs one on port 9092 until it is interrupted.
 """
 
 import argparse
-import hashlib
-import os
-import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 import uuid
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
-POM = Path(__file__).with_name("pom.xml")
-HOST = "127.0.0.1"
+from tools.java import HOST, Server, fetched, free_ports, java, missing_tools, write_properties
+
 USERNAME, PASSWORD = "trader", "only-for-tests-7f3a"
+SECURITY = "org.apache.kafka.common.security"
+PLAIN_LOGIN = f'{SECURITY}.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
+QUICK_TO_START = {
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+}
+ALONE = {
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+}
 
 
-def missing_tools() -> list[str]:
-    return [tool for tool in ("java", "mvn") if not shutil.which(tool)]
+def new_cluster_id() -> str:
+    return urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
-def jars() -> Path:
-    """Fetch the jars once, into the user's cache."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "online-lr"
-    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
-            subprocess.run(["mvn", "-q", "-B", "-f", shutil.copy(POM, scratch), *goal], check=True)
-            Path(scratch, "jars").rename(folder)
-    return folder
+class Node(Server):
+    """A Kafka process that keeps everything in `folder`."""
+
+    def __init__(
+        self, folder: Path, properties: Mapping[str, object], *options: str, jars: str = "kafka"
+    ) -> None:
+        self.data, self._java = folder / "data", java(*options, "-cp", f"{fetched(jars)}/*")
+        self._config = write_properties(
+            folder / "server.properties", {"log.dirs": self.data, **properties}
+        )
+        started = "Kafka Server started" if jars == "kafka" else "] started"
+        super().__init__([*self._java, "kafka.Kafka", str(self._config)], folder / "log", started)
+
+    def format(self, cluster_id: str, *options: str) -> None:
+        words = ["format", f"--cluster-id={cluster_id}", "-c", str(self._config), *options]
+        command = [*self._java, "kafka.tools.StorageTool", *words]
+        subprocess.run(command, check=True, capture_output=True)
 
 
-def free_ports(count: int) -> list[int]:
-    probes = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [probe.getsockname()[1] for probe in probes]
-    for probe in probes:
-        probe.close()
-    return ports
-
-
-class Broker:
+class Broker(Node):
     """Listens in plain text at `address`, and if `secure`, with SASL and TLS at `addresses`."""
 
     def __init__(self, folder: Path, port: int | None = None, secure: bool = False) -> None:
-        self._folder, self.data = folder, folder / "data"
-        self._process: subprocess.Popen[bytes] | None = None
-        protocols = ["PLAINTEXT", *(["SSL", "SASL_PLAINTEXT", "SASL_SSL"] if secure else [])]
+        protocols = {name: name for name in ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")}
+        protocols = protocols | {"MUTUAL": "SSL"} if secure else {"PLAINTEXT": "PLAINTEXT"}
         controller, *ports = free_ports(len(protocols) + 1)
-        self._ports = [port or ports[0], *ports[1:]]
-        self.addresses = {p: f"{HOST}:{n}" for p, n in zip(protocols, self._ports, strict=True)}
+        ports[0] = port or ports[0]
+        self.addresses = {p: f"{HOST}:{n}" for p, n in zip(protocols, ports, strict=True)}
         self.address, self.authority = self.addresses["PLAINTEXT"], folder / "authority.pem"
+        self.store = folder / "broker.p12"
+        """Its key and certificate. At the address `MUTUAL`, clients must show the same."""
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         properties: dict[str, object] = {
             "process.roles": "broker,controller",
@@ -68,83 +74,42 @@ class Broker:
             "listeners": f"{listeners},CONTROLLER://{HOST}:{controller}",
             "advertised.listeners": f"{listeners},CONTROLLER://{HOST}:{controller}",
             "listener.security.protocol.map": ",".join(
-                ["CONTROLLER:PLAINTEXT", *(f"{p}:{p}" for p in protocols)]
+                ["CONTROLLER:PLAINTEXT", *map(":".join, protocols.items())]
             ),
-            "log.dirs": self.data,
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
+            **QUICK_TO_START,
+            **ALONE,
         }
-        self._config = folder / "server.properties"
-        properties |= self._security() if secure else {}
-        self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        cluster = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        users = (
-            [f"--add-scram=SCRAM-SHA-{n}=[name={USERNAME},password={PASSWORD}]" for n in (256, 512)]
-            if secure
-            else []
-        )
-        arguments = ["format", "--standalone", f"--cluster-id={cluster}", "-c", str(self._config)]
-        subprocess.run(
-            _java("kafka.tools.StorageTool", *arguments, *users), check=True, capture_output=True
-        )
+        super().__init__(folder, properties | (self._security() if secure else {}))
+        login = f"[name={USERNAME},password={PASSWORD}]"
+        users = [f"--add-scram=SCRAM-SHA-{n}={login}" for n in (256, 512) if secure]
+        self.format(new_cluster_id(), "--standalone", *users)
 
     def _security(self) -> dict[str, object]:
-        store = self._folder / "broker.p12"
-        keytool = ["keytool", "-keystore", str(store), "-storepass", PASSWORD, "-alias", "broker"]
+        keytool = ["keytool", "-keystore", self.store, "-storepass", PASSWORD, "-alias", "broker"]
         identity = ["-keyalg", "EC", "-dname", "CN=localhost", "-ext", f"SAN=ip:{HOST}"]
-        for step in (
-            ["-genkeypair", *identity],
-            ["-exportcert", "-rfc", "-file", str(self.authority)],
-        ):
-            subprocess.run([*keytool, *step], check=True, capture_output=True)
+        for step in (["-genkeypair", *identity], ["-exportcert", "-rfc", "-file", self.authority]):
+            subprocess.run([*map(str, (*keytool, *step))], check=True, capture_output=True)
         properties: dict[str, object] = {
-            "ssl.keystore.location": store,
+            "ssl.keystore.location": self.store,
             "ssl.keystore.password": PASSWORD,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "ssl.truststore.location": self.authority,
+            "ssl.truststore.type": "PEM",
+            "listener.name.mutual.ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
         }
         modules = {
-            "plain": f'plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";',
-            "scram-sha-256": "scram.ScramLoginModule required;",
-            "scram-sha-512": "scram.ScramLoginModule required;",
+            "plain": PLAIN_LOGIN,
+            "scram-sha-256": f"{SECURITY}.scram.ScramLoginModule required;",
+            "scram-sha-512": f"{SECURITY}.scram.ScramLoginModule required;",
+            # It takes unsigned tokens.
+            "oauthbearer": f"{SECURITY}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";',
         }
         for listener in ("sasl_plaintext", "sasl_ssl"):
             for mechanism, module in modules.items():
-                name = f"listener.name.{listener}.{mechanism}.sasl.jaas.config"
-                properties[name] = f"org.apache.kafka.common.security.{module}"
+                properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
         return properties
-
-    def start(self) -> None:
-        log = self._folder / "broker.log"
-        with log.open("w") as output:
-            command = _java("kafka.Kafka", str(self._config))
-            self._process = subprocess.Popen(command, stdout=output, stderr=output)
-        deadline = time.monotonic() + 120
-        while "Kafka Server started" not in log.read_text():
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                self.stop()
-                raise RuntimeError(f"The broker did not start:\n{log.read_text()[-3000:]}")
-            time.sleep(0.1)
-
-    def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
-        if self._process:
-            self._process.send_signal(how)
-            self._process.wait()
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-
-def _java(*arguments: str) -> list[str]:
-    return ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{jars()}/*", *arguments]
 
 
 def main() -> None:

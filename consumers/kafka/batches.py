@@ -1,27 +1,16 @@
-"""Take messages out of kafka-python in bulk.
+"""Find the messages in Kafka's record batches, with no Python object for each."""
 
-Its `poll()` makes a Python object of each record, which costs many times more than learning one.
-This reaches into its private parts, and replaces only that step: the library still fetches,
-checks, decompresses and knows which transactions were aborted. Its version is pinned, and a
-test holds this reader to the stock one.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from kafka import OffsetAndMetadata, TopicPartition, errors
-from kafka.consumer.fetcher import Fetcher
 
-from consumers.source import BLOCK_BYTES
 from online_lr.utils.arrays import Array
-from online_lr.utils.errors import RunError
 from online_lr.utils.jit import inline, kernel
 
 PLACES = ("key_at", "key_size", "value_at", "value_size")
-MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES)])
-"""Where a message's key and value are in a buffer. A size of -1 is null."""
+MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES, "end")])
+"""Where a message's key and value are in a buffer. A size of -1 is null. Its headers come last."""
 _BATCH = np.dtype([(name, "i8") for name in ("size", "count", "offset", "timestamp", "appended")])
 
 
@@ -36,60 +25,61 @@ class Fetched:
     epoch: int = -1
     """The leader epoch of the last batch. By it a broker can tell that its log has been cut."""
 
-
-class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    next_fetch_offset: int
-    leader_epoch: int
-
-    def _unpack_records(self, partition: Any, records: Any, *_: Any) -> Iterator[Fetched]:
-        payloads, batches, size = [], [], 0
-        while (batch := records.next_batch()) is not None:
-            if batch.magic != 2:
-                raise RunError(f"{partition.topic} is in a format from before Kafka 0.11.")
-            if not batch.validate_crc():
-                raise errors.CorruptRecordError(f"{partition}, offset {batch.base_offset}")
-            self.leader_epoch = batch.leader_epoch
-            self.next_fetch_offset = max(batch.next_offset, self.next_fetch_offset)
-            if self._is_data(batch):
-                batch._maybe_uncompress()
-                payloads.append(payload := memoryview(batch._buffer)[batch._pos :])
-                appended = batch.max_timestamp if batch.timestamp_type else -1
-                first = batch.base_offset, batch.first_timestamp
-                batches.append((len(payload), batch.records_count, *first, appended))
-                if (size := size + len(payload)) >= 2 * BLOCK_BYTES:  # Well compressed data.
-                    yield self._index(payloads, batches)
-                    payloads, batches, size = [], [], 0
-        yield self._index(payloads, batches)
-        self.drain()
-
-    def _is_data(self, batch: Any) -> bool:
-        if batch.is_transactional:
-            self._consume_aborted_transactions_up_to(batch.last_offset)
-            # Compaction can leave a control batch empty.
-            if batch.records_count and self._contains_abort_marker(batch):
-                self.aborted_producer_ids.discard(batch.producer_id)
-            return not (batch.is_control_batch or self._is_batch_aborted(batch))
-        return not batch.is_control_batch
-
-    def _index(self, payloads: list[memoryview], batches: list[Any]) -> Fetched:
-        buffer = np.frombuffer(bytearray().join(payloads), np.uint8)
-        table = np.array(batches, _BATCH)
-        sound = ((table["count"] >= 0) & (table["count"] <= table["size"])).all()
-        messages = np.empty(table["count"].sum() if sound else 0, MESSAGE)
-        if not (sound and _locate(buffer, table, messages)):
-            raise errors.CorruptRecordError(f"{self.topic_partition}, after {self.fetch_offset}")
-        first = np.searchsorted(messages["offset"], self.fetch_offset)
-        return Fetched(buffer, messages[first:], self.next_fetch_offset, self.leader_epoch)
+    @classmethod
+    def nothing(cls, offset: int) -> "Fetched":
+        return cls(np.zeros(0, np.uint8), np.zeros(0, MESSAGE), offset)
 
 
-def install(consumer: Any) -> None:
-    """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records."""
-    consumer._fetcher.PartitionRecords = _BulkRecords
+def index(payloads: list[memoryview], heads: list[Any], first: int) -> tuple[Array, Array] | None:
+    """A buffer, and its messages from the offset `first` on. None if the batches are corrupt."""
+    buffer, table = np.frombuffer(bytearray().join(payloads), np.uint8), np.array(heads, _BATCH)
+    sound = ((table["count"] >= 0) & (table["count"] <= table["size"])).all()
+    messages = np.empty(table["count"].sum() if sound else 0, MESSAGE)
+    if not (sound and _locate(buffer, table, messages)):
+        return None
+    return buffer, messages[np.searchsorted(messages["offset"], first) :]
 
 
-def seek(consumer: Any, place: TopicPartition, offset: int, epoch: int) -> None:
-    """The consumer's own `seek` takes no epoch, and so would not notice a truncated log."""
-    consumer._subscription.seek(place, OffsetAndMetadata(offset, "", epoch))
+def header(buffer: Array, messages: Array, name: bytes) -> tuple[Array, Array]:
+    """Where each message's last header of this name starts, and its size: 0 if it has none."""
+    starts, sizes = np.zeros((2, len(messages)), np.int64)
+    _find_header(buffer, messages, np.frombuffer(bytearray(name), np.uint8), -1, starts, sizes)
+    return starts, sizes
+
+
+def header_names(buffer: Array, messages: Array, most: int = 100) -> list[bytes]:
+    names: dict[bytes, None] = {}
+    for number in range(most):
+        starts, sizes = np.zeros((2, len(messages)), np.int64)
+        _find_header(buffer, messages, buffer[:0], number, starts, sizes)
+        if not sizes.any():
+            break
+        names |= {bytes(buffer[at:][:size]): None for at, size in zip(starts, sizes, strict=True)}
+    return [name for name in names if name]
+
+
+@kernel
+def _find_header(
+    buffer: Array, messages: Array, name: Array, number: int, starts: Array, sizes: Array
+) -> None:
+    """The value under `name`; or, given the `number` of a header, its name."""
+    for i in range(len(messages)):
+        end = messages[i].end
+        count, at = _varint(buffer, messages[i].value_at + max(messages[i].value_size, 0), end)
+        for each in range(count):
+            name_size, name_at = _varint(buffer, at, end)
+            if not 0 <= name_size <= end - name_at:
+                break
+            size, at = _varint(buffer, name_at + name_size, end)
+            size = max(size, 0)
+            if size > end - at:
+                break
+            is_it = number < 0 and name_size == len(name)
+            for j in range(name_size * is_it):
+                is_it &= buffer[name_at + j] == name[j]
+            if is_it or each == number:
+                starts[i], sizes[i] = (at, size) if is_it else (name_at, name_size)
+            at += size
 
 
 @kernel
@@ -115,7 +105,7 @@ def _locate(buffer: Array, batches: Array, messages: Array) -> bool:
             message.value_size, message.value_at = _varint(buffer, at, after)
             if max(message.value_size, 0) > after - message.value_at:
                 return False
-            at = after
+            at = message.end = after
         at = end
     return True
 

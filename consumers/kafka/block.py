@@ -1,24 +1,36 @@
-"""Messages of a topic, as a block."""
+"""Messages of topics, as a block."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from kafka import TopicPartition
 
-from consumers.lines import gather
+from consumers.kafka import batches
+from consumers.kafka.subscription import keyed, spell
+from consumers.lines import gather, spans
 from consumers.source import Block, Position
 from online_lr.utils.arrays import Array
 
-KEY, TIMESTAMP = "@key", "@timestamp"
+KEY, TIMESTAMP, TOPIC, HEADER = "@key", "@timestamp", "@topic", "@header."
 
 
 class MessageBlock(Block):
-    fields = (KEY, TIMESTAMP)
+    are_messages = True
 
     def __init__(
-        self, buffer: Array, messages: Array, partitions: Array, before: Position, after: Position
+        self,
+        buffer: Array,
+        messages: Array,
+        places: Sequence[TopicPartition],
+        which: Array,
+        before: Position,
+        after: Position,
     ) -> None:
+        """Message i is from the partition `places[which[i]]`."""
         self.name, self.count, self.extent = after["topic"], len(messages), len(messages)
-        self.partitions, self.offsets = partitions, messages["offset"]
+        self._places, self._which, self.offsets = places, which, messages["offset"]
         self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
 
     @cached_property
@@ -29,13 +41,27 @@ class MessageBlock(Block):
     def content(self) -> bytes:
         return gather(*self.spans)
 
+    def fields(self) -> list[str]:
+        names = batches.header_names(self._buffer, self._messages[:2000])
+        return [KEY, TIMESTAMP, TOPIC, *(HEADER + name.decode(errors="replace") for name in names)]
+
+    def has_field(self, name: str) -> bool:
+        return name in (KEY, TIMESTAMP, TOPIC) or name.startswith(HEADER)
+
     def field(self, name: str) -> bytes | Array:
         if name == TIMESTAMP:
             return self._messages["timestamp"]
-        starts, sizes = self._messages["key_at"], np.maximum(self._messages["key_size"], 0)
-        text = gather(self._buffer, starts, sizes, for_newline=b"\0")
-        if _is_text(text.replace(b"\n", b"")):
-            return text
+        if name == TOPIC:
+            text, starts, sizes = spans("".join(f"{t}\n" for t, _ in self._places).encode())
+            return gather(text, starts[self._which], sizes[self._which])
+        if name == KEY:
+            starts, sizes = self._messages["key_at"], np.maximum(self._messages["key_size"], 0)
+        else:
+            wanted = name.removeprefix(HEADER).encode()
+            starts, sizes = batches.header(self._buffer, self._messages, wanted)
+        lines = gather(self._buffer, starts, sizes, for_newline=b"\0")
+        if _is_text(lines.replace(b"\n", b"")):
+            return lines
         keys = (bytes(self._buffer[at : at + size]) for at, size in zip(starts, sizes, strict=True))
         shown = (key if _is_text(key) else b"0x" + key.hex().encode() for key in keys)
         return b"\n".join([*shown, b""])
@@ -43,17 +69,19 @@ class MessageBlock(Block):
     def position(self, messages: int) -> Position:
         if messages == self.count:
             return self._after
-        taken = zip(
-            *(each[:messages].tolist() for each in (self.partitions, self.offsets)), strict=True
-        )
-        moved = {str(partition): offset + 1 for partition, offset in dict(taken).items()}
-        return self._before | {"offsets": self._before["offsets"] | moved}
+        taken = zip(self._which[:messages].tolist(), self.offsets[:messages].tolist(), strict=True)
+        moved = {self._places[which]: offset + 1 for which, offset in dict(taken).items()}
+        return self._before | {"offsets": self._before["offsets"] | keyed(self._before, moved)}
 
     def place(self, index: int) -> str:
-        return f"{self.name}, partition {self.partitions[index]}, offset {self.offsets[index]}"
+        return f"{spell(self._places[self._which[index]])}, offset {self.offsets[index]}"
 
-    def locate(self, indices: Array) -> dict[str, Array]:
-        return {"partition": self.partitions[indices], "offset": self.offsets[indices]}
+    def locate(self, indices: Array) -> dict[str, Any]:
+        which, found = self._which[indices], {}
+        if set(self.name) & set("*,"):
+            found["topic"] = np.array([topic for topic, _ in self._places], str)[which]
+        found["partition"] = np.array([number for _, number in self._places], int)[which]
+        return found | {"offset": self.offsets[indices]}
 
 
 def _is_text(key: bytes) -> bool:

@@ -3,15 +3,17 @@
 import math
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from kafka import TopicPartition
 from numpy.lib.stride_tricks import sliding_window_view
 
 from consumers.kafka.batches import MESSAGE, Fetched
 from consumers.kafka.block import TIMESTAMP, MessageBlock
+from consumers.kafka.subscription import by_place, keyed
 from consumers.source import Block, Position
 from online_lr.utils.arrays import Array
 
@@ -45,23 +47,23 @@ class Merge:
     def __init__(self, start: Position, clock: Clock | None = None) -> None:
         """With no `clock`, it goes by the messages' timestamps, and waits for no idle partition."""
         self.position, self._clock = start, clock
-        self._pieces: dict[int, deque[_Piece]] = {}
-        self._latest: dict[int, int] = {}
-        self._untimed: dict[Block, tuple[int, Fetched]] = {}
+        self._pieces: dict[TopicPartition, deque[_Piece]] = {}
+        self._latest: dict[TopicPartition, int] = {}
+        self._untimed: dict[Block, tuple[TopicPartition, Fetched]] = {}
         self._unread: list[MessageBlock] = []
         """Those of them that the clock has yet to be shown."""
 
-    def add(self, partition: int, fetched: Fetched) -> None:
+    def add(self, partition: TopicPartition, fetched: Fetched) -> None:
         if self._clock:
-            partitions = np.full(len(fetched.messages), partition)
+            origin = [partition], np.zeros(len(fetched.messages), int)
             self._unread.append(
-                MessageBlock(fetched.buffer, fetched.messages, partitions, *[self.position] * 2)
+                MessageBlock(fetched.buffer, fetched.messages, *origin, *[self.position] * 2)
             )
             self._untimed[self._unread[-1]] = partition, fetched
         else:
             self._add(partition, fetched, fetched.messages["timestamp"])
 
-    def _add(self, partition: int, fetched: Fetched, times: Array) -> None:
+    def _add(self, partition: TopicPartition, fetched: Fetched, times: Array) -> None:
         pieces = self._pieces.setdefault(partition, deque())
         earliest = max(self._latest.get(partition, 0), 0) if pieces else 0
         order = np.maximum.accumulate(times).clip(earliest)
@@ -71,7 +73,7 @@ class Merge:
 
     def _read_times(self, clock: Clock, is_last: bool) -> None:
         # Any header is in the earliest message.
-        first: dict[int, int] = {}
+        first: dict[TopicPartition, int] = {}
         for block in self._unread:
             first.setdefault(self._untimed[block][0], min(block.field(TIMESTAMP)[:1], default=0))
         self._unread.sort(key=lambda block: first[self._untimed[block][0]])
@@ -83,7 +85,7 @@ class Merge:
                 self._add(partition, fetched, _steadied(timed.get(each, np.full(each.count, -1))))
             self._untimed = {}
 
-    def held(self, partition: int) -> int:
+    def held(self, partition: TopicPartition) -> int:
         return sum(len(piece.fetched.buffer) for piece in self._pieces.get(partition, ()))
 
     @property
@@ -92,13 +94,13 @@ class Merge:
         return IDLE_SECONDS / 10 if self._clock and any(self._pieces.values()) else math.inf
 
     def take(
-        self, behind: Collection[int], live: Collection[int] = (), is_last: bool = False
+        self, behind: Collection[TopicPartition], live: Collection[TopicPartition], is_last: bool
     ) -> MessageBlock | None:
         """All that is safe to pass on. Some partitions have more to fetch, and `live` ones may."""
         seen = {*self._pieces, *(partition for partition, _ in self._untimed.values())}
         if self._clock and (seen.issuperset(behind) or self._pieces):
             self._read_times(self._clock, is_last)
-        taken: list[tuple[int, _Piece]] = []
+        taken: list[tuple[TopicPartition, _Piece]] = []
         until, moved, epochs = self._until(behind, live), {}, {}
         for partition, pieces in sorted(self._pieces.items()):
             while pieces:
@@ -107,20 +109,19 @@ class Merge:
                     head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
                     taken.append((partition, head))
                 piece.messages, piece.order = piece.messages[count:], piece.order[count:]
-                epochs[str(partition)] = piece.fetched.epoch
+                epochs[partition] = piece.fetched.epoch
                 if len(piece.messages):
-                    moved[str(partition)] = int(piece.messages["offset"][0])
+                    moved[partition] = int(piece.messages["offset"][0])
                     break
-                moved[str(partition)] = pieces.popleft().fetched.offset
-        epochs = self.position.get("epochs", {}) | epochs
-        self.position = before = self.position | {"epochs": epochs}
-        self.move_to(moved)
+                moved[partition] = pieces.popleft().fetched.offset
+        before = self.position | {"epochs": self.position["epochs"] | keyed(self.position, epochs)}
+        self.position = before | {"offsets": before["offsets"] | keyed(before, moved)}
         if self.position == before:
             return None
         # With no messages, it moves the position past the markers of transactions.
         return MessageBlock(*_interleave(taken), before, self.position)
 
-    def _until(self, behind: Collection[int], live: Collection[int]) -> int:
+    def _until(self, behind: Collection[TopicPartition], live: Collection[TopicPartition]) -> int:
         until = min((self._latest.get(p, -1) for p in behind), default=np.iinfo(np.int64).max)
         if not (self._clock and live):
             return until
@@ -128,13 +129,11 @@ class Merge:
         overdue = (int(last) for piece in pieces if piece.due <= now for last in piece.order[-1:])
         return min(until, max([min(self._latest.get(p, -1) for p in live), *overdue]))
 
-    def move_to(self, offsets: Mapping[str, int]) -> None:
-        self.position = self.position | {"offsets": self.position["offsets"] | offsets}
-
-    def go_back(self, partition: int, offset: int) -> None:
-        """Its log has been cut there. Messages that are held from beyond that still go out."""
-        empty = Fetched(np.zeros(0, np.uint8), np.zeros(0, MESSAGE), offset)
-        self.add(partition, empty)
+    def forget(self, topics: Collection[str], ids: dict[str, str]) -> None:
+        """These have been made anew. The topics now have these `ids`."""
+        self._pieces = {p: held for p, held in self._pieces.items() if p.topic not in topics}
+        kept = {p: at for p, at in by_place(self.position).items() if p.topic not in topics}
+        self.position = self.position | {"topic_ids": ids, "offsets": keyed(self.position, kept)}
 
 
 def _steadied(times: Array) -> Array:
@@ -148,21 +147,24 @@ def _steadied(times: Array) -> Array:
     return times
 
 
-def _interleave(taken: list[tuple[int, _Piece]]) -> tuple[Array, Array, Array]:
-    """One buffer, its messages in order, and their partitions."""
+def _interleave(
+    taken: list[tuple[TopicPartition, _Piece]],
+) -> tuple[Array, Array, list[TopicPartition], Array]:
+    """One buffer, its messages in order, and their partitions as `MessageBlock` takes them."""
     if not taken:
-        return np.zeros(0, np.uint8), np.zeros(0, MESSAGE), np.zeros(0, int)
-    partitions = np.concatenate([np.full(len(piece.order), number) for number, piece in taken])
+        return np.zeros(0, np.uint8), np.zeros(0, MESSAGE), [], np.zeros(0, int)
+    places = [place for place, _ in taken]
+    which = np.arange(len(taken)).repeat([len(piece.order) for _, piece in taken])
     if len(taken) == 1:
-        return taken[0][1].fetched.buffer, taken[0][1].messages, partitions
+        return taken[0][1].fetched.buffer, taken[0][1].messages, places, which
     buffers, tables, size = [], [], 0
     for _, piece in taken:
         table = piece.messages.copy()
-        start, end = table["key_at"][0], table["value_at"][-1] + max(table["value_size"][-1], 0)
-        table["key_at"] += size - start
-        table["value_at"] += size - start
+        start, end = table["key_at"][0], table["end"][-1]
+        for name in ("key_at", "value_at", "end"):
+            table[name] += size - start
         buffers.append(piece.fetched.buffer[start:end])
         tables.append(table)
         size += end - start
     order = np.argsort(np.concatenate([piece.order for _, piece in taken]), kind="stable")
-    return np.concatenate(buffers), np.concatenate(tables).take(order), partitions[order]
+    return np.concatenate(buffers), np.concatenate(tables).take(order), places, which[order]

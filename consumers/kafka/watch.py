@@ -1,101 +1,111 @@
-"""Keep an eye on a topic from the side: in an outage, a consumer looks just as on a quiet day."""
+"""Keep an eye on topics from the side: in an outage, a consumer looks just as on a quiet day."""
 
 import logging
 import threading
 import time
+from collections import Counter
+from itertools import count
 from typing import Any
 
 from kafka import errors
 
-from consumers.kafka.cluster import LATEST, Cluster, TopicFacts, commits
+from consumers.kafka.cluster import LATEST, Cluster, TopicFacts, commits, explain
+from consumers.kafka.start import Reading
+from consumers.kafka.subscription import spell
+from consumers.source import Position
+from online_lr.utils.errors import listed
 
 log = logging.getLogger(__name__)
 
 SECONDS = 2
 REMIND_SECONDS = 60
-_NO_COORDINATOR = (
-    errors.CoordinatorNotAvailableError,
-    errors.NotCoordinatorError,
-    errors.CoordinatorLoadInProgressError,
-)
+LOOKS_TO_BE_SURE = 3
+"""That a topic has gone. A broker that is starting may not know it yet."""
+_RETRYING = "Retrying; nothing is lost."
 
 
 class Watch(threading.Thread):
-    """Keeps `facts`, `ends` and `is_up` fresh, and mirrors offsets to a consumer group."""
+    """Keeps `topics`, `ends` and `offline` fresh, and mirrors offsets to a consumer group."""
 
     def __init__(
         self,
         cluster: Cluster,
-        topic: str,
-        facts: TopicFacts,
-        ends: dict[int, int],
-        mirror: str | None,
+        reading: Reading,
+        topics: dict[str, TopicFacts],
+        is_quiet: bool = False,
     ) -> None:
+        """One that `is_quiet` leaves it to others to report outages."""
         super().__init__(name="watch", daemon=True)
-        self._cluster, self._topic, self._mirror = cluster, topic, mirror
-        self.facts: TopicFacts | None = facts
-        self.ends, self.is_up = ends, True
-        self.to_mirror: dict[str, int] | None = None
-        self._mirrored: dict[str, int] | None = None
+        self._cluster, self.reading, self.topics = cluster, reading, topics
+        self.ends = cluster.online_offsets(leaders := reading.leaders(topics), LATEST)
+        """As last known."""
+        self.offline = leaders - self.ends.keys()
+        self.answers, self._is_quiet = True, is_quiet
+        self.to_mirror: Position | None = None
+        self._mirrored: Position | None = None
         self._closing = threading.Event()
-        self._said_at = self._lost_at = 0.0
-        self._missing = 0
+        self._said: dict[str, float] = {}
+        self._missing = Counter[str]()
+
+    @property
+    def is_up(self) -> bool:
+        return self.answers and not self.offline
 
     def run(self) -> None:
-        while not self._closing.wait(SECONDS):
+        lost_at = None
+        for look in count():
+            if self._closing.wait(SECONDS if self.is_up else SECONDS / 4):
+                return
             try:
-                self._look()
+                self._look(lists_all=look % 2 == 0)
+                self.answers = True
             except Exception as error:
-                self._lose(error)
-            else:
-                if not self.is_up:
-                    log.info("Kafka is back after %.0f s.", time.monotonic() - self._lost_at)
-                self.is_up = True
+                self.answers, address = False, self._cluster.address
+                self._warn("outage", f"Kafka at {address} does not answer ({error}).", _RETRYING)
+            if not self.is_up:
+                lost_at = lost_at or time.monotonic()
+            elif lost_at:
+                if {"outage", "offline"} & self._said.keys():
+                    log.info("Kafka is back after %.0f s.", time.monotonic() - lost_at)
+                lost_at, self._said = None, {}
+            if self.answers:
                 self._copy_offsets()
 
-    def _look(self) -> None:
-        facts = self._cluster.describe(self._topic)
-        # A broker that is starting may not know the topic yet.
-        self._missing = 0 if facts else self._missing + 1
-        if facts or self._missing >= 3:
-            self.facts = facts
-        if facts:
-            self.ends = self._cluster.offsets(self._topic, facts.partitions, LATEST)
+    def _look(self, lists_all: bool) -> None:
+        cluster, wanted = self._cluster, self.reading.topics
+        found = cluster.matching(wanted) if lists_all else cluster.describe(*self.topics)
+        self._missing = Counter({t: self._missing[t] + 1 for t in self.topics - found.keys()})
+        unsure = {t: self.topics[t] for t, n in self._missing.items() if n < LOOKS_TO_BE_SURE}
+        ends = cluster.online_offsets(leaders := self.reading.leaders(found), LATEST)
+        lasting = self.offline & (offline := leaders - ends.keys())
+        self.ends, self.offline, self.topics = self.ends | ends, offline, unsure | found
+        if lasting:
+            places = listed(map(spell, sorted(lasting)), 3)
+            self._warn("offline", f"No broker serves {places}. Any others are read.", _RETRYING)
+        if not self.topics and wanted.is_open:
+            self._warn("none", f"No topic matches {wanted} yet. Waiting for one.")
 
-    def _lose(self, error: Exception) -> None:
-        now = time.monotonic()
-        if not self._closing.is_set() and (self.is_up or now - self._said_at > REMIND_SECONDS):
-            self._said_at, self._lost_at = now, now if self.is_up else self._lost_at
-            log.warning(
-                "Kafka at %s does not answer (%s). Retrying; nothing is lost.",
-                self._cluster.address,
-                error,
-            )
-        self.is_up = False
+    def _warn(self, subject: str, *sentences: str) -> None:
+        now, is_others = time.monotonic(), self._is_quiet and _RETRYING in sentences
+        if now >= self._said.get(subject, 0) and not (is_others or self._closing.is_set()):
+            self._said[subject] = now + REMIND_SECONDS
+            log.warning("%s", " ".join(sentences))
 
     def _copy_offsets(self) -> None:
-        if not self._mirror or (offsets := self.to_mirror) is None or offsets == self._mirrored:
-            return
-        try:
-            self._commit(self._mirror, commits(self._topic, offsets))
-            self._mirrored = offsets
-        except errors.KafkaError as error:
-            if time.monotonic() - self._said_at > REMIND_SECONDS or not self._said_at:
-                self._said_at = time.monotonic()
-                log.warning("Cannot mirror offsets to the group %r: %s", self._mirror, error)
+        group, position = self.reading.mirror_group, self.to_mirror
+        if group and position and position != self._mirrored:
+            try:
+                self._cluster.ask(self._commit, group, commits(position))
+                self._mirrored = position
+            except errors.KafkaError as error:
+                self._warn("mirror", f"Cannot mirror offsets to {group!r}: {explain(error)}")
 
-    def _commit(self, group: str, offsets: dict[Any, Any], retries: int = 9) -> None:
-        try:
-            for outcome in self._cluster.admin.alter_group_offsets(group, offsets).values():
-                if outcome is not errors.NoError:
-                    raise outcome()
-        except _NO_COORDINATOR:  # A new cluster takes a moment to find one.
-            if not retries:
-                raise
-            time.sleep(0.2)
-            self._commit(group, offsets, retries - 1)
+    def _commit(self, group: str, offsets: dict[Any, Any]) -> None:
+        for outcome in self._cluster.admin.alter_group_offsets(group, offsets).values():
+            if outcome is not errors.NoError:
+                raise outcome()
 
     def close(self) -> None:
-        self._closing.set()
-        if self.is_up:
+        if self.answers:
             self._copy_offsets()
+        self._closing.set()

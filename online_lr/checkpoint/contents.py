@@ -51,7 +51,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
             checkpoint = msgspec.convert(state, cls, str_keys=True)
         return checkpoint.replace(arrays=arrays, version=document.version)
 
-    def encode(self) -> list[bytes | memoryview]:
+    def encode(self) -> Iterator[bytes | memoryview]:
         """With θ spelled out, for readers that have only the file."""
         arrays, state = self.arrays, msgspec.structs.asdict(self)
         del state["arrays"], state["version"]

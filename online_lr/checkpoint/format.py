@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 from online_lr.utils.arrays import Arrays
 
 VERSION = 2
+PIECE_BYTES = 1 << 20
 _FIRST_LINE = re.compile(rb"online-lr checkpoint (\d{1,6}) sha256:([0-9a-f]{64})\n")
 
 _Size = Annotated[int, msgspec.Meta(ge=0)]
@@ -43,16 +45,23 @@ class _Header(msgspec.Struct):
     arrays: list[_Entry]
 
 
-def encode(document: Document) -> list[bytes | memoryview]:
-    """The file's bytes, in pieces."""
-    version, state, given = document
-    arrays = {n: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for n, a in given.items()}
-    entries = [{"name": n, "dtype": a.dtype.str, "shape": a.shape} for n, a in arrays.items()]
+def encode(document: Document) -> Iterator[bytes | memoryview]:
+    """The file's bytes, in pieces. No array is copied whole."""
+    version, state, arrays = document
+    kinds = {name: array.dtype.newbyteorder("<").str for name, array in arrays.items()}
+    entries = [{"name": n, "dtype": kinds[n], "shape": a.shape} for n, a in arrays.items()]
     header = msgspec.json.encode({"state": state, "arrays": entries}) + b"\n"
-    pieces: list[bytes | memoryview] = [header]
-    pieces += [array.reshape(-1).view(np.uint8).data for array in arrays.values()]
-    checksum = _checksum(version, pieces)
-    return [f"online-lr checkpoint {version} sha256:{checksum}\n".encode(), *pieces]
+
+    def body() -> Iterator[bytes | memoryview]:
+        yield header
+        for name, array in arrays.items():
+            rows = len(array) // (array.nbytes // PIECE_BYTES + 1) + 1
+            for start in range(0, len(array), rows):
+                piece = np.ascontiguousarray(array[start : start + rows], kinds[name])
+                yield piece.reshape(-1).view(np.uint8).data
+
+    yield f"online-lr checkpoint {version} sha256:{_checksum(version, body())}\n".encode()
+    yield from body()
 
 
 def decode(data: bytes) -> Document:
@@ -75,7 +84,7 @@ def decode(data: bytes) -> Document:
         raise Damaged(f"its contents do not fit together ({error})") from None
 
 
-def _checksum(version: int, pieces: list[bytes | memoryview]) -> str:
+def _checksum(version: int, pieces: Iterable[bytes | memoryview]) -> str:
     """Of the version too, so that a flipped digit is not taken for a later format."""
     digest = hashlib.sha256(b"%d\n" % version)
     for piece in pieces:

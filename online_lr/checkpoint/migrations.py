@@ -57,6 +57,9 @@ def _checkpoint_from_1(document: Document) -> Document:
     if files := (state["position"] or {}).get("files"):
         marks = [{"since" if n == "found" else n: v for n, v in each.items()} for each in files]
         state["position"] = state["position"] | {"files": marks}
+    if "topic_id" in (position := dict(state["position"] or {})):
+        state["position"] = position | {"topic_ids": {position["topic"]: position["topic_id"]}}
+        del state["position"]["topic_id"]
     if not state["columns"]:
         return Document(2, state, {})
     columns, learner = msgspec.convert(state["columns"], Columns), state["settings"]["learner"]
@@ -81,6 +84,11 @@ def _checkpoint_from_1(document: Document) -> Document:
     for name, array in old.items():
         if found := re.fullmatch(r"window(\d+)_(?:values\.)?(\w+)", name):
             arrays[f"derived.{windows[int(found[1])]}.{found[2]}"] = array
+    for lag in (f"derived.{call}" for call in windows if call.function == "lag"):
+        seen, rings = arrays.pop(f"{lag}.seen")[:, None], arrays.pop(f"{lag}.values")
+        ages, length = np.arange(n := rings.shape[1]), np.minimum(seen, n)
+        in_order = np.take_along_axis(rings, (seen - length + ages) % n, axis=1)
+        arrays |= {f"{lag}.length": length[:, 0], f"{lag}.rows": in_order[ages < length][:, None]}
 
     rows = np.searchsorted(old["ticket_numbers"], old.get("waiting_ticket", np.zeros(0, int)))
     for name in ("prediction", "baseline", "noise", "margin", "experience"):

@@ -81,8 +81,8 @@ def _job(call: Invocation, source: Input, settings: Settings, live: bool = False
 
 def _learn(call: Invocation, source: Input, settings: Settings) -> Value:
     learn: Callable[[Job, Settings], Value]
-    if source.kind == "kafka" and settings.output_topic == source.names[0]:
-        raise UsageError("--output-topic is the topic that this run reads.")
+    if source.kind == "kafka" and settings.output_topic in source.names:
+        raise UsageError("--output-topic is a topic that this run reads.")
     if (
         source.kind != "kafka"
         and settings.brokers

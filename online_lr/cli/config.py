@@ -51,8 +51,6 @@ def _name(key: str) -> tuple[str, bool]:
 def _value(name: str, given: str | list[str], config: Path) -> Any:
     texts = [given] if isinstance(given, str) else given
     if name in SOURCES:
-        if SOURCES[name].is_live and len(texts) > 1:
-            raise ValueError("expected one name")
         are_files = SOURCES[name].position == "file"
         return Input(name, tuple(_beside(config, text) if are_files else text for text in texts))
     if name == "json":

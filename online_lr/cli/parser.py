@@ -13,11 +13,11 @@ from online_lr.utils.errors import UsageError, suggest
 Parser: TypeAlias = argparse.ArgumentParser
 
 _READING = (o.Task, o.Learning, o.Form, o.Checks)
-_ONLINE = (*_READING, o.Saving, o.Output)
+_ONLINE = (*_READING, o.Saving, o.Expiring, o.Output)
 _KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Topic, o.Group)
 _SINGLE = (*o.MODEL_OPTIONS, "state", "output", "rejects", "output_topic", "group")
 _FILES = "CSV, JSON, Parquet or Excel; - is stdin"
-_FILES_OR_TOPIC = f"{_FILES}; with --brokers, a topic"
+_FILES_OR_TOPIC = f"{_FILES}; with --brokers, topics"
 _STATE = "a state folder, or one checkpoint file"
 
 _COMMANDS = {
@@ -25,7 +25,7 @@ _COMMANDS = {
     "run [CONFIG]": "do what config.yaml says; options override it",
     "replay FILE...": "learn from files, and stop at their end",
     "tail FILE": "learn from a file as it grows",
-    "kafka TOPIC --brokers HOST:PORT": "learn from a Kafka topic",
+    "kafka TOPIC... --brokers HOST:PORT": "learn from Kafka topics",
     "publish FILE TOPIC --brokers HOST:PORT": "send a file's records to a topic",
     "refit FILE...": "fit offline by least squares",
     "compare FILE...": "set the online model against offline ones",
@@ -53,7 +53,7 @@ def _declare(command: str, parser: Parser) -> None:
             add("inputs", nargs=1, metavar="FILE")
             _add(parser, *_ONLINE, o.Live, o.Brokers, without="order sheet")
         case "kafka":
-            add("inputs", nargs=1, metavar="TOPIC")
+            add("inputs", nargs="+", metavar="TOPIC", help="in a name, * matches anything")
             _add(parser, *_KAFKA, without="order sheet")
         case "publish":
             add("file", metavar="FILE")

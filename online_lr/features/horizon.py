@@ -7,11 +7,14 @@ import numpy as np
 from online_lr.schema.counts import Reason
 from online_lr.schema.steps import STEP, Action
 from online_lr.settings.values import Span
+from online_lr.utils import memory
 from online_lr.utils.arrays import LARGEST, Array, Arrays, Floats, Struct, fill, grown
 from online_lr.utils.errors import UsageError
 from online_lr.utils.jit import inline, kernel
 
 MAX_WAITING = 20_000_000
+SLOT_BYTES = 160
+"""Besides the features, with the learner's part."""
 DAY = 86_400 * 10**6
 NONE = -1
 
@@ -63,7 +66,9 @@ class Horizon:
         self._queues = grown(self._queues, keys)
 
     def _grow(self, capacity: int) -> None:
-        old = self.capacity
+        if capacity > (old := self.capacity):
+            size = max(capacity, 2 * old) * (8 * self._x.shape[1] + SLOT_BYTES)
+            memory.afford(size // 2, size, "The waiting records", "Shorten the --horizon.")
         self._slots, self._x = grown(self._slots, capacity), grown(self._x, capacity)
         self._slots["key"][old:], self._free = NONE, grown(self._free, capacity)
         new = np.arange(old, self.capacity)

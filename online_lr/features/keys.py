@@ -52,7 +52,8 @@ class Keys:
                 if len(self) >= self._most:
                     raise UsageError(
                         f"Key {shorten(key, 40)!r} is one more than the limit of {self._most:,}. "
-                        "Check that --key names the symbol's column, or raise --max-keys."
+                        "Check that --key names the symbol's column. "
+                        "If it does, use --expire, or raise --max-keys."
                     )
                 self._numbers[key] = len(self)
                 self._look_for_twin(key)

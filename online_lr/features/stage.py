@@ -6,6 +6,7 @@ import numpy as np
 
 from online_lr.features import clock
 from online_lr.features.derived import Derived
+from online_lr.features.expiry import Expiry
 from online_lr.features.expressions import Formula, names_in
 from online_lr.features.horizon import Horizon
 from online_lr.features.join import Join
@@ -14,7 +15,7 @@ from online_lr.schema.counts import Reason
 from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.steps import STEP
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array, Arrays, fields, fill, grown, is_usable, usable_rows
+from online_lr.utils.arrays import Array, Arrays, fields, fill, grown, is_usable, under, usable_rows
 
 MAX_AGE = 60 * 10**6
 """Of a joined price, by default."""
@@ -71,6 +72,7 @@ class Features:
             self._needed, self._of_target = [0], []
         if ahead := settings.horizon:
             self._horizon = Horizon(len(features), ahead, settings.max_gap)
+        self.expiry = Expiry(settings.expire.micros) if settings.expire else None
         self._reserve()
 
     @property
@@ -96,7 +98,7 @@ class Features:
 
     def _reserve(self) -> None:
         self._clocks = grown(self._clocks, max(len(self._keys), 1))
-        for part in (*self._derived.windows.values(), self._horizon):
+        for part in (*self._derived.windows.values(), self._horizon, self.expiry):
             if part:
                 part.reserve(self.key_count)
 
@@ -113,6 +115,8 @@ class Features:
             symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
             rows.keys = self._keys.number(symbols)
             self._reserve()
+        if self.expiry and records.times is not None:
+            self.expiry.note(records.times, rows.index, rows.keys)
         if self._timed:
             self._drop_late(rows)
         if self._join:
@@ -151,19 +155,24 @@ class Features:
 
     def _views(self, with_clocks: bool) -> dict[str, Array]:
         views = fields(self._clocks[: max(len(self._keys), 1)], "clock.") if with_clocks else {}
-        for call, window in self._derived.windows.items():
-            views |= {f"derived.{call}.{n}": a for n, a in window.views(self.key_count).items()}
         if self._join:
             views |= fields(self._join.quotes, "quote.") | fields(self._join.next_row, "next_row.")
         return views
 
     def save(self) -> dict[str, Array]:
-        views = self._views(self._timed)
+        """Views, which hold until the next records."""
+        views = self._views(self._timed) | (self.expiry.save() if self.expiry else {})
+        for call, window in self._derived.windows.items():
+            views |= {f"derived.{call}.{n}": a for n, a in window.save(self.key_count).items()}
         views |= self._horizon.views(self.key_count, self.waiting_slots()) if self._horizon else {}
-        return {name: view.copy() for name, view in views.items()}
+        return views
 
     def restore(self, saved: Arrays) -> None:
         # A fit that needed no clock can start a model that has one.
         fill(self._views(self._timed and "clock.latest" in saved), saved)
+        for call, window in self._derived.windows.items():
+            window.restore(under(f"derived.{call}.", saved), self.key_count)
+        if self.expiry:
+            self.expiry.restore(saved)
         if self._horizon:
             self._horizon.restore(saved, self.key_count)

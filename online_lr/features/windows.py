@@ -2,13 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
-from online_lr.utils.arrays import LARGEST, Array, Floats, fields, grown
+from online_lr.features import rings
+from online_lr.utils.arrays import LARGEST, Array, Arrays, Floats, fields, fill, grown
 from online_lr.utils.jit import kernel
 
-EMA = np.dtype([(name, "f8") for name in ("mean", "last", "low", "high", "typical_move", "held")])
+_EMA = ("mean", "last", "low", "high", "typical_move", "held")
+EMA = np.dtype([("seen", "i8"), *((name, "f8") for name in _EMA)])
 ABSURD_MOVE = 100.0
 
 
@@ -17,42 +20,46 @@ class Window(ABC):
 
     def __init__(self, n: int, guard: bool) -> None:
         self.n, self.guard = n, guard
-        self.seen, self.values = np.zeros(0, np.int64), self.allocate()
-
-    def reserve(self, keys: int) -> None:
-        self.seen, self.values = grown(self.seen, keys), grown(self.values, keys)
-
-    def views(self, keys: int) -> dict[str, Array]:
-        return {"seen": self.seen[:keys]} | (
-            fields(self.values[:keys]) or {"values": self.values[:keys]}
-        )
 
     @abstractmethod
-    def allocate(self) -> Array:
-        """What it remembers, with no keys yet."""
+    def reserve(self, keys: int) -> None: ...
+
+    @abstractmethod
+    def save(self, keys: int) -> dict[str, Array]: ...
+
+    @abstractmethod
+    def restore(self, saved: Arrays, keys: int) -> None: ...
 
     @abstractmethod
     def __call__(self, x: Floats, keys: Array, result: Floats) -> None: ...
 
 
-class Lag(Window):
+class Lag(rings.Rings, Window):
     """The value n usable values ago."""
 
-    def allocate(self) -> Array:
-        return np.zeros((0, self.n))
+    def __init__(self, n: int, guard: bool) -> None:
+        super().__init__(1, n)
 
     def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
-        _lag(x, keys, self.seen, self.values, result)
+        self.run(partial(_lag, x, keys, result), len(x))
 
 
 class Ema(Window):
     """A moving mean. If guarded, it shows a lone absurd tick once and does not keep it."""
 
-    def allocate(self) -> Array:
-        return np.zeros(0, EMA)
+    _states = np.zeros(0, EMA)
+
+    def reserve(self, keys: int) -> None:
+        self._states = grown(self._states, keys)
+
+    def save(self, keys: int) -> dict[str, Array]:
+        return fields(self._states[:keys])
+
+    def restore(self, saved: Arrays, keys: int) -> None:
+        fill(self.save(keys), saved)
 
     def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
-        _ema(x, keys, 2 / (self.n + 1), self.guard, self.seen, self.values, result)
+        _ema(x, keys, 2 / (self.n + 1), self.guard, self._states, result)
 
 
 def dense(x: Floats) -> Floats:
@@ -61,23 +68,25 @@ def dense(x: Floats) -> Floats:
 
 
 @kernel
-def _lag(x: Floats, keys: Array, seen: Array, rings: Floats, result: Floats) -> None:
-    n = rings.shape[1]
-    for i in range(len(x)):
-        key = keys[i]
-        oldest = seen[key] % n
-        result[i] = rings[key, oldest] if seen[key] >= n else math.nan
+def _lag(x: Floats, keys: Array, result: Floats, pool: rings.Pool, first: int) -> int:
+    for i in range(first, len(x)):
+        ring = pool.rings[keys[i]]
+        if not rings.make_room(pool, ring):
+            return i
+        is_full = ring.length == pool.most
+        result[i] = pool.rows[rings.place(ring, 0), 0] if is_full else math.nan
         if abs(x[i]) <= LARGEST:
-            rings[key, oldest] = x[i]
-            seen[key] += 1
+            if is_full:
+                rings.pop(ring)
+            pool.rows[rings.push(ring), 0] = x[i]
+    return len(x)
 
 
 @kernel
-def _ema(
-    x: Floats, keys: Array, gain: float, guard: bool, seen: Array, states: Array, result: Floats
-) -> None:
+def _ema(x: Floats, keys: Array, gain: float, guard: bool, states: Array, result: Floats) -> None:
     for i in range(len(x)):
-        state, count, value = states[keys[i]], seen[keys[i]], x[i]
+        state, value = states[keys[i]], x[i]
+        count = state.seen
         if not abs(value) <= LARGEST:
             result[i] = math.nan
             continue
@@ -93,4 +102,4 @@ def _ema(
         if move > 0.0:
             gain_of_move = max(0.01, 1.0 / count) if state.typical_move else 1.0
             state.typical_move += gain_of_move * (move - state.typical_move)
-        seen[keys[i]] += 1
+        state.seen += 1

@@ -8,13 +8,15 @@ from typing import Any
 from kafka import TopicPartition, errors
 
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, commits
+from consumers.kafka.subscription import spell
+from consumers.source import Unreachable
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.format import Damaged, TooNew
 from online_lr.group.merge import merge
 from online_lr.outputs.producer import Producer
 from online_lr.settings import Settings
 from online_lr.settings.connection import connection
-from online_lr.utils.errors import RunError, UsageError
+from online_lr.utils.errors import UsageError
 
 PIECE_BYTES = 900_000
 """Under Kafka's default limit on a message."""
@@ -33,12 +35,12 @@ def prepare(cluster: Cluster, group: str, partitions: int) -> None:
     cluster.require(topic, cleanup_policy="compact")
     with cluster.explaining(), suppress(errors.InvalidPartitionsError):  # Another has added them.
         # Asking for more needs the right to alter the topic, even where it has enough.
-        if (facts := cluster.describe(topic)) and len(facts.partitions) < partitions:
-            cluster.admin.create_partitions({topic: partitions})
+        if any(len(facts.leaders) < partitions for facts in cluster.describe(topic).values()):
+            cluster.ask(cluster.admin.create_partitions, {topic: partitions})
 
 
 class Changelog:
-    """One partition's checkpoints. Opening it fences whoever held the partition before.
+    """The checkpoints in one `partition` of that topic. Opening it fences its last holder.
 
     A transaction is always open. What `producer` sends becomes visible with the next checkpoint.
     """
@@ -61,17 +63,17 @@ class Changelog:
             self.close()
             raise
 
-    def newest(self, topic: str, has_keys: bool) -> Checkpoint | None:
-        """None only for a new partition of `topic`. The group's offsets, which are committed with
+    def newest(self, place: TopicPartition, has_keys: bool) -> Checkpoint | None:
+        """None only for a new partition. The group's offsets, which are committed with
         each checkpoint, show whether there has been one. So do keys that it has claimed."""
         if found := read(self._cluster, self._group, self._partition):
             return found
         with self._cluster.explaining():
-            offsets = self._cluster.admin.list_group_offsets(self._group)[self._group]
-        known = offsets.get(TopicPartition(topic, self._partition))
+            offsets = self._cluster.ask(self._cluster.admin.list_group_offsets, self._group)
+        known = offsets[self._group].get(place)
         if known and known.offset >= 0 and (has_keys or known.metadata == _OURS):
             raise UsageError(
-                f"The group has learned partition {self._partition} up to offset {known.offset:,}, "
+                f"The group has learned {spell(place)}, up to offset {known.offset:,}, "
                 f"but its checkpoint has gone from {state_topic(self._group)}. "
                 "To learn everything again, use another --group."
             )
@@ -83,8 +85,7 @@ class Changelog:
             piece = data[start : start + PIECE_BYTES]
             self.producer.send(state_topic(self._group), piece, b"%d" % number, self._partition)
         self.producer.flush()
-        position = checkpoint.position or {}  # The group's own offsets serve lag dashboards.
-        offsets = commits(position["topic"], position["offsets"], _OURS)
+        offsets = commits(checkpoint.position or {}, _OURS)  # They serve lag dashboards.
         with self._cluster.explaining():
             self.producer.promptly(lambda: client.send_offsets_to_transaction(offsets, self._group))
             self.producer.promptly(client.commit_transaction)
@@ -96,14 +97,13 @@ class Changelog:
 
 def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
     """The last committed checkpoint: the last piece 0, and the pieces after it."""
-    topic = state_topic(group)
+    place = TopicPartition(state_topic(group), partition)
     with cluster.explaining():
-        first = cluster.offsets(topic, [partition], EARLIEST)[partition]
-        end = cluster.offsets(topic, [partition], LATEST)[partition]
+        first, end = (cluster.offsets([place], when)[place] for when in (EARLIEST, LATEST))
         if first == end:
             return None
         with closing(cluster.reader()) as consumer:
-            consumer.assign([place := TopicPartition(topic, partition)])
+            consumer.assign([place])
             # Compaction lags, so look back ever further rather than read from the start.
             pieces, back = list[Any](), 4
             while end > first and not any(piece.key == b"0" for piece in pieces):
@@ -115,8 +115,7 @@ def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
     try:
         return Checkpoint.decode(b"".join(piece.value for piece in pieces[last:]))
     except (Damaged, TooNew) as cause:
-        where = f"{topic}, partition {partition},"
-        raise UsageError(f"The checkpoint in {where} cannot be used: {cause}.") from None
+        raise UsageError(f"The checkpoint in {spell(place)}, cannot be used: {cause}.") from None
 
 
 def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list[Any]:
@@ -125,7 +124,9 @@ def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list
     while consumer.position(place) < end:
         found += consumer.poll(20).get(place, [])
         if time.monotonic() > deadline:
-            raise RunError(f"Kafka has not delivered {place.topic} within {TRANSACTION_SECONDS} s.")
+            raise Unreachable(
+                f"Kafka has not delivered {place.topic} within {TRANSACTION_SECONDS} s."
+            )
     return [message for message in found if message.offset < end]
 
 
@@ -134,8 +135,8 @@ def read_group(settings: Settings) -> Checkpoint:
     group = str(settings.group)
     with closing(Cluster(connection(settings))) as cluster:
         with cluster.explaining():
-            facts = cluster.describe(state_topic(group))
-        partitions = facts.partitions if facts else []
+            facts = cluster.describe(state_topic(group)).values()
+        partitions = [place.partition for each in facts for place in each.leaders]
         found = {p: each for p in partitions if (each := read(cluster, group, p))}
     if not found:
         raise UsageError(f"The group {group!r} has no state at {cluster.address}.")

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Collection
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -28,6 +29,7 @@ class Agreement(msgspec.Struct, frozen=True):
     """With no columns it is only a proposal, so that a mistyped column never binds a group."""
 
     topic: str
+    """Or several, as a `Subscription` spells them."""
     settings: dict[str, Any]
     columns: Columns | None = None
     dialect: Dialect | None = None
@@ -53,10 +55,12 @@ class _Message(msgspec.Struct, omit_defaults=True):
     format: int
     agreement: Agreement | None = None
     claim: _Claim | None = None
+    seat: list[tuple[str, int]] = []
+    """Partitions, of several topics, that each need one of the state topic."""
 
 
 class Manifest(ExitStack):
-    """The group's `Agreement`, and the partition of each key. Any thread may use it."""
+    """The group's `Agreement`, and the seat of each partition and key. Any thread may use it."""
 
     def __init__(self, cluster: Cluster, group: str, stop: threading.Event) -> None:
         super().__init__()
@@ -70,13 +74,14 @@ class Manifest(ExitStack):
         self._consumer.assign([self._place])
         self._lock = threading.Lock()
         self._agreement: Agreement | None = None
+        self._seats: dict[TopicPartition, int] = {}
         self._homes: dict[str, set[int]] = {}
         self.split_keys: dict[str, list[int]] = {}
 
     def read(self) -> Agreement | None:
         """The agreement, or until there is one the latest proposal."""
         with self._lock, self._cluster.explaining():
-            end = self._cluster.offsets(self._place.topic, [0], LATEST)[0]
+            end = self._cluster.offsets([self._place], LATEST)[self._place]
             while self._consumer.position(self._place) < end:
                 for message in self._consumer.poll(20).get(self._place, []):
                     self._take(message.value)
@@ -87,6 +92,14 @@ class Manifest(ExitStack):
         if not (self._agreement and self._agreement.columns):
             self._write([_Message(VERSION, own)])
         return self._agreement or own
+
+    def seats(self, places: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """Each one's partition in the state topic. With one topic, that is its own number."""
+        if self._agreement and all(place.topic == self._agreement.topic for place in places):
+            return {place: place.partition for place in places}
+        if new := sorted(set(places) - set(self._seats)):
+            self._write([_Message(VERSION, seat=list(map(tuple, new)))])
+        return {place: self._seats[place] for place in places}
 
     def has_keys(self, partition: int) -> bool:
         with self._lock:
@@ -112,6 +125,8 @@ class Manifest(ExitStack):
             raise UsageError(f"{self._place.topic} is from a later release. Upgrade online-lr.")
         if message.agreement and not (self._agreement and self._agreement.columns):
             self._agreement = message.agreement
+        for place in message.seat:
+            self._seats.setdefault(TopicPartition(*place), len(self._seats))
         if claim := message.claim:
             split = []
             for key in claim.keys:

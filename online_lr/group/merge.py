@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from consumers.kafka.subscription import Subscription, by_place, key
+from consumers.source import Position
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.features.expressions import has_window
 from online_lr.learners.bank import Bank
@@ -56,28 +58,35 @@ def merge(partitions: Mapping[int, Checkpoint]) -> Checkpoint:
         bank = Bank(first.settings, len(first.columns.features))
         bank.restore(arrays, len(begun))
         arrays = bank.merged().save()
-    offsets = dict(
-        item for each in parts.values() for item in (each.position or {})["offsets"].items()
-    )
     return first.replace(
         columns=first.columns if begun else None,
         keys=_keys(begun),
         counts=sum((each.counts for each in parts.values()), Counts()),
-        position=(first.position or {}) | {"offsets": offsets},
+        position=_position([each.position for each in parts.values() if each.position]),
         saved_at=max(each.saved_at for each in parts.values()),
         arrays=arrays,
         version=max(each.version for each in parts.values()),
     )
 
 
+def _position(parts: list[Position]) -> Position:
+    ids = {topic: its for each in parts for topic, its in each["topic_ids"].items()}
+    whole = parts[0] | {"topic": str(Subscription(tuple(ids))), "topic_ids": ids}
+    for field in ("offsets", "epochs"):
+        whole[field] = {
+            key(whole, p): n for each in parts for p, n in by_place(each, field).items()
+        }
+    return whole
+
+
 def _keys(partitions: Mapping[int, Checkpoint]) -> list[str]:
-    homes = Counter(key for each in partitions.values() for key in each.keys)
-    if split := [key for key, count in homes.items() if count > 1]:
+    homes = Counter(name for each in partitions.values() for name in each.keys)
+    if split := [name for name, count in homes.items() if count > 1]:
         log.warning("These keys have a model in more than one partition: %s.", listed(split))
     return [
-        key if homes[key] == 1 else f"{key} (partition {p})"
+        name if homes[name] == 1 else f"{name} (partition {p})"
         for p, each in partitions.items()
-        for key in each.keys
+        for name in each.keys
     ]
 
 

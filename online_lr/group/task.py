@@ -8,7 +8,10 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from kafka import TopicPartition
+
 from consumers.kafka.cluster import Cluster
+from consumers.kafka.subscription import spell
 from online_lr.checkpoint.contents import Checkpoint, saved_settings
 from online_lr.group.changelog import Changelog
 from online_lr.group.manifest import Agreement, Manifest
@@ -37,16 +40,20 @@ class PartitionTask(threading.Thread):
 
     def __init__(
         self,
-        source: Input,
+        topics: str,
         settings: Settings,
-        partition: int,
+        place: TopicPartition,
+        seat: int,
         cluster: Cluster,
         manifest: Manifest,
     ) -> None:
-        super().__init__(name=f"partition {partition}", daemon=True)
-        self.partition, self._cluster, self._manifest = partition, cluster, manifest
-        self._job = Job(source, observers=[self])
-        self._settings, self._is_lost = replace(settings, partitions=(partition,)), False
+        """Of all the group's `topics` it reads one `place`. Its checkpoints go to the `seat`."""
+        super().__init__(name=f"partition {seat}", daemon=True)
+        self.place, self.seat, self._topics = place, seat, topics
+        self.title = f"partition {place.partition}" if place.topic == topics else spell(place)
+        self._cluster, self._manifest = cluster, manifest
+        self._job = Job(Input("kafka", (place.topic,)), observers=[self])
+        self._settings, self._is_lost = replace(settings, partitions=(place.partition,)), False
         self.error: BaseException | None = None
         self.loop: Loop[Bank] | None = None
         """Set once the run has ended and its last checkpoint is committed."""
@@ -55,10 +62,8 @@ class PartitionTask(threading.Thread):
     def run(self) -> None:
         job, group = self._job, str(self._settings.group)
         try:
-            with closing(Changelog(self._cluster, group, self.partition, job.stop)) as changelog:
-                found = changelog.newest(
-                    job.source.names[0], self._manifest.has_keys(self.partition)
-                )
+            with closing(Changelog(self._cluster, group, self.seat, job.stop)) as changelog:
+                found = changelog.newest(self.place, self._manifest.has_keys(self.seat))
                 saved = (found or Checkpoint(self._settings)).replace(settings=self._settings)
                 # A new partition is read as the group's are, whatever its own first messages.
                 agreed = None if saved.dialects else self._manifest.read()
@@ -68,7 +73,8 @@ class PartitionTask(threading.Thread):
                     job, saved, Checkpoint.bank, store, expected=agreed.dialect if agreed else None
                 ) as loop:
                     records = f"{saved.counts.records:,}"
-                    log.info("Learning partition %d, after %s records.", self.partition, records)
+                    log.info("Learning %s, after %s records.", self.title, records)
+                    saved.arrays.clear()  # The model has its own copy.
                     loop.run()
                     self.loop = loop
         except BaseException as error:
@@ -83,12 +89,12 @@ class PartitionTask(threading.Thread):
         if self._is_lost:
             raise RunError("the group has given it to another worker")
         if dialect := checkpoint.dialects.get(0):  # Settings that have read records bind the group.
-            topic, settings = self._job.source.names[0], self._settings
+            topic, settings = self._topics, self._settings
             own = Agreement(topic, saved_settings(settings), checkpoint.columns, dialect)
             (agreed := self._manifest.offer(own)).adopt(settings, topic)
             if agreed.columns != own.columns:
                 raise Overruled("another partition has settled the group's columns")
-        self._manifest.claim(self.partition, checkpoint.keys)
+        self._manifest.claim(self.seat, checkpoint.keys)
         changelog.write(checkpoint)
 
     def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:

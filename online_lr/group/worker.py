@@ -5,16 +5,17 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import msgspec
-from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
 from consumers.kafka.cluster import Cluster
-from consumers.kafka.start import find_topic
-from consumers.source import Unreachable
+from consumers.kafka.start import Reading, find_topics
+from consumers.kafka.subscription import Subscription, key
+from consumers.kafka.watch import Watch
+from consumers.source import Deleted, Unreachable
 from online_lr.checkpoint.contents import Checkpoint, saved_settings
 from online_lr.group import changelog
 from online_lr.group.manifest import Agreement, Manifest
@@ -32,7 +33,7 @@ from online_lr.utils.errors import RunError, UsageError, listed
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS, MISSING_SECONDS = 1, 6
+RETRY_SECONDS = 1
 _LASTING = (errors.AuthorizationError, errors.MessageSizeTooLargeError, errors.CorruptRecordError)
 _LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
 
@@ -45,15 +46,19 @@ def work(job: Job, settings: Settings) -> GroupResult:
         )
     if settings.target:
         check_splittable(settings)
-    topic, group = job.source.names[0], str(settings.group)
+    topics, group = Subscription(job.source.names, settings.output_topic), str(settings.group)
     with closing(Cluster(connection(settings))) as cluster:
-        partitions = len(find_topic(cluster, topic).partitions)
+        found = find_topics(cluster, reading := Reading(topics, stop_at_end=settings.stop_at_end))
         with Manifest(cluster, group, job.stop) as manifest:
-            settings = _settle(settings, topic, manifest)
-            changelog.prepare(cluster, group, partitions)
+            settings = _settle(settings, str(topics), manifest)
+            seats = max(manifest.seats(reading.leaders(found)).values(), default=0) + 1
+            # Room for later topics, since adding partitions needs one more right.
+            changelog.prepare(cluster, group, seats := seats * (1 + topics.is_open))
             if settings.output_topic:
                 cluster.ensure(settings.output_topic)
-            return Worker(job, settings, cluster, manifest, partitions).run()
+            with closing(watch := Watch(cluster, reading, found, is_quiet=True)):
+                watch.start()
+                return Worker(job, settings, cluster, manifest, watch, seats).run()
 
 
 def _settle(settings: Settings, topic: str, manifest: Manifest) -> Settings:
@@ -72,17 +77,22 @@ def _settle(settings: Settings, topic: str, manifest: Manifest) -> Settings:
 
 class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
-        self, job: Job, settings: Settings, cluster: Cluster, manifest: Manifest, partitions: int
+        self,
+        job: Job,
+        settings: Settings,
+        cluster: Cluster,
+        manifest: Manifest,
+        watch: Watch,
+        seats: int,
     ) -> None:
         self._job, self._settings, self._cluster, self._manifest = job, settings, cluster, manifest
-        self._partitions = partitions
-        self._tasks: dict[int, PartitionTask] = {}
-        self._assigned: set[int] | None = None  # None during a rebalance.
+        self._watch, self._topics, self._seats = watch, watch.reading.topics, seats
+        self._tasks: dict[TopicPartition, PartitionTask] = {}
+        self._assigned: set[TopicPartition] | None = None  # None during a rebalance.
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
-        self._undecided = Counter[int]()  # How often each partition's dialect was left in doubt.
-        self._counts: dict[int, Counts] = {}  # The most of each partition, so that none falls.
-        self._topic_seen_at = time.monotonic()
-        self._not_before: dict[int, float] = {}
+        self._undecided = Counter[TopicPartition]()  # How often a dialect was left in doubt.
+        self._counts: dict[TopicPartition, Counts] = {}  # The most of each, so that none falls.
+        self._not_before: dict[TopicPartition, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
             KafkaConsumer,
@@ -91,18 +101,22 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=timeout,
             heartbeat_interval_ms=min(timeout // 3, 500),
             request_timeout_ms=timeout + 30_000,
-            metadata_max_age_ms=5000,
         )
 
     def run(self) -> GroupResult:
-        topic, notify = self._job.source.names[0], Notifier(self._job.observers)
+        notify = Notifier(self._job.observers)
         try:
-            self._member.subscribe([topic], listener=self)
+            if self._topics.is_open:
+                self._member.subscribe(pattern=self._topics.pattern, listener=self)
+            else:
+                self._member.subscribe(self._topics.exact, listener=self)
             with self._cluster.explaining():
-                self._member.partitions_for_topic(topic)  # Or, as leader, it would assign nothing.
+                for topic in self._watch.topics:  # Or, as leader, it would assign nothing.
+                    self._member.partitions_for_topic(topic)
             while not (self._job.stop.is_set() or self._supervise()):
                 self._stay_a_member()
-                self._check_topic(topic)
+                for topic in set(self._topics.exact) - set(self._watch.topics):
+                    raise RunError(f"The topic {topic!r} was deleted.")
                 notify(self._latest, self._health)
         finally:
             tasks = self._release(changelog.TRANSACTION_SECONDS / 4)
@@ -120,29 +134,17 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
                     "from 6s to 30m."
                 ) from None
 
-    def _check_topic(self, topic: str) -> None:
-        """With no task running, nothing else would notice that it has been deleted."""
-        if self._tasks:
-            self._topic_seen_at = time.monotonic()
-        elif (silence := time.monotonic() - self._topic_seen_at) > RETRY_SECONDS:
-            is_there = True  # An outage says nothing, and a broker that is starting may not know.
-            with suppress(errors.KafkaError):
-                is_there = bool(self._cluster.describe(topic))
-            if is_there:
-                self._topic_seen_at = time.monotonic()
-            elif silence > MISSING_SECONDS:
-                raise RunError(f"The topic {topic!r} was deleted.")
-
-    def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._member.pause(*assigned)
-        self._assigned = {each.partition for each in assigned}
-        log.info("This worker holds partitions: %s.", listed(sorted(self._assigned), 100))
+        self._assigned = set(assigned)
+        names = (key({"topic": str(self._topics)}, place) for place in sorted(assigned))
+        log.info("This worker holds partitions: %s.", listed(names, 100))
 
-    def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         # Heartbeats wait for this. A task that is too slow is fenced, and its work done again.
         self._release(self._settings.session_timeout.micros / 3e6)
 
-    def on_partitions_lost(self, lost: Iterable[Any]) -> None:
+    def on_partitions_lost(self, lost: Iterable[TopicPartition]) -> None:
         log.warning("The group took this worker for dead. Dropping its partitions and rejoining.")
         self._release(0, are_lost=True)
 
@@ -159,40 +161,41 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _supervise(self) -> bool:
         """Keep a task running for each partition. True once all have reached their ends."""
-        if (count := max(self._assigned or [0]) + 1) > self._partitions:
+        seats = self._manifest.seats(self._assigned or ())
+        if (count := max(seats.values(), default=0) + 1) > self._seats:
             changelog.prepare(self._cluster, str(self._settings.group), count)
-            self._partitions = count
+            self._seats = count
         with self._lock:
-            if self._assigned is None:
+            if self._assigned != seats.keys():
                 return False
-            for number in self._assigned:
-                task = self._tasks.get(number)
+            for place, seat in seats.items():
+                task = self._tasks.get(place)
                 if task and task.error:
-                    self._retry(number, task.error)
-                elif not task and time.monotonic() >= self._not_before.get(number, 0):
-                    shared = self._cluster, self._manifest
-                    task = PartitionTask(self._job.source, self._settings, number, *shared)
-                    self._tasks[number] = task
-                    task.start()
-            done = {number for number, task in self._tasks.items() if task.loop}
+                    self._retry(task, task.error)
+                elif not task and time.monotonic() >= self._not_before.get(place, 0):
+                    own = str(self._topics), self._settings, place, seat
+                    self._tasks[place] = PartitionTask(*own, self._cluster, self._manifest)
+                    self._tasks[place].start()
+            done = {place for place, task in self._tasks.items() if task.loop}
             return self._settings.stop_at_end and done == self._assigned
 
-    def _retry(self, partition: int, error: BaseException) -> None:
+    def _retry(self, task: PartitionTask, error: BaseException) -> None:
         # Another partition may show within moments how this one is to be read.
-        self._undecided[partition] += isinstance(error, Undecided)
-        in_doubt = isinstance(error, Undecided) and self._undecided[partition] <= 3
-        if not (in_doubt or _is_passing(error)):
+        self._undecided[place := task.place] += isinstance(error, Undecided)
+        in_doubt = isinstance(error, Undecided) and self._undecided[place] <= 3
+        may_go = isinstance(error, Deleted) and place.topic not in self._topics.exact
+        if not (in_doubt or may_go or _is_passing(error)):
             raise error
-        log.warning("Partition %d goes back to its last checkpoint: %s", partition, error)
-        del self._tasks[partition]
-        self._not_before[partition] = time.monotonic() + RETRY_SECONDS
+        log.warning("The run of %s goes back to its last checkpoint: %s", task.title, error)
+        del self._tasks[place]
+        self._not_before[place] = time.monotonic() + RETRY_SECONDS * (10 if may_go else 1)
 
     def _result(self, tasks: list[PartitionTask]) -> GroupResult:
         for task in tasks:
             if not task.loop:
-                late = RunError(f"Partition {task.partition} could not be checkpointed in time.")
+                late = RunError(f"The run of {task.title} could not be checkpointed in time.")
                 raise task.error or late
-        loops = {task.partition: task.loop for task in tasks if task.loop}
+        loops = {task.seat: task.loop for task in tasks if task.loop}
         finals = {partition: loop.checkpoint() for partition, loop in loops.items()}
         merged = merge(finals) if finals else Checkpoint(self._settings)
         if merged.counts.records and not merged.counts.learned and not self._job.stop.is_set():
@@ -203,15 +206,15 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _latest(self, most: int) -> Result[OnlineModel]:
         """The tasks' latest results, added up."""
-        parts = {p: task.latest[0] for p, task in list(self._tasks.items()) if task.latest}
+        parts = {task: task.latest[0] for task in list(self._tasks.values()) if task.latest}
         models = [
-            msgspec.structs.replace(model, key=model.key or f"partition {partition}")
-            for partition, part in parts.items()
+            msgspec.structs.replace(model, key=model.key or task.title)
+            for task, part in parts.items()
             for model in part.models
         ]
-        for partition, part in parts.items():
-            if part.records >= self._counts.get(partition, Counts()).records:
-                self._counts[partition] = part.counts
+        for task, part in parts.items():
+            if part.records >= self._counts.get(task.place, Counts()).records:
+                self._counts[task.place] = part.counts
         counts, settings = sum(self._counts.values(), Counts()), self._settings
         busiest = sorted(models, key=lambda model: -model.learned)[:most]
         return Result.of(counts, settings.target, busiest, settings.learner)

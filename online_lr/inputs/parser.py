@@ -7,11 +7,13 @@ from consumers.source import Block
 from online_lr.inputs.batch import Batch
 from online_lr.inputs.formats import times
 from online_lr.inputs.formats.cells import CellReader
-from online_lr.inputs.formats.sniffer import Content, satisfies
+from online_lr.inputs.formats.sniffer import HEAD_LINES, Content, conditions, satisfies
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect, Names
 from online_lr.schema.records import Columns, Records
+from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
+from online_lr.utils.errors import UsageError
 
 MAX_TEXT_BYTES = 1000
 """Of a key or a time."""
@@ -22,10 +24,13 @@ class Parser:
         self,
         dialect: Dialect,
         columns: Columns,
-        where: dict[str, list[str]],
+        settings: Settings,
         fields: tuple[str, ...],
     ) -> None:
         """`fields` are what blocks know besides their text, such as a message's key."""
+        if settings.expire and not columns.time:
+            raise UsageError("--expire goes by each record's time. Name its column with --time.")
+        self._settings, self._spelling, where = settings, dialect.time, conditions(settings)
         find = Names([*dialect.names, *fields]).find
         self.dialect, self._columns = dialect, columns
         inputs = [find(name) for name in columns.present]  # Two spellings may name one column.
@@ -75,4 +80,16 @@ class Parser:
                 reject(clock == times.NO_TIME, Reason.BAD_TIME)
             else:
                 reject(times.is_word(stamps), Reason.BAD_TIME)
+                clock = self._for_expiry(stamps) if self._settings.expire else None
         return keys, stamps, clock
+
+    def _for_expiry(self, stamps: pl.Series) -> Array:
+        """The model does not depend on the times, so the dialect says nothing of them."""
+        if not self._spelling:
+            found = times.spellings(stamps.head(HEAD_LINES), self._time[0], self._settings.dates)
+            if found[1:]:
+                raise UsageError("--expire needs --dates day-first or --dates month-first here.")
+            if not found:
+                return np.full(len(stamps), times.NO_TIME)
+            self._spelling = found[0]
+        return times.parse(stamps, self._spelling)

@@ -18,7 +18,7 @@ TICK = 0.2
 """Seconds between looks at the clock and the stop flag, on a quiet feed."""
 BLOCKS_AHEAD = 3
 FEW_RECORDS = 200
-REMIND_SECONDS = 60
+DOUBT_SECONDS, REMIND_SECONDS = 5, 60
 PARSERS = 2
 """polars parses a block on many threads, but not all the time. A second block fills the gaps."""
 
@@ -31,6 +31,7 @@ class Parses(Protocol[Parsed]):
     doubt: str | None
 
     def read(self, block: Block) -> Iterator[Callable[[], Parsed]]: ...
+    def insist(self) -> Iterator[Callable[[], Parsed]]: ...
     def finish(self) -> Iterator[Callable[[], Parsed]]: ...
 
 
@@ -107,15 +108,17 @@ class Prefetcher(Generic[Parsed]):
         self._wanted.wait(0.005)
 
     def _parses(self) -> Iterator[Callable[[], Parsed]]:
-        said, since = None, time.monotonic()
+        said, since, sure_at = None, time.monotonic(), time.monotonic()
         while not (self.source.finished or self._closing.is_set()):
             if block := self.source.poll(TICK):
                 self._is_busy, self._held = block.count > FEW_RECORDS, self._held + block.extent
                 yield from self._reader.read(block)
             if (doubt := self._reader.doubt) is None:
-                since = time.monotonic()
+                since = sure_at = time.monotonic()
             elif time.monotonic() - since > (REMIND_SECONDS if doubt == said else 2):
                 log.warning("Waiting for more records. %s", said := doubt)
                 since = time.monotonic()
+            if time.monotonic() - sure_at > DOUBT_SECONDS:
+                yield from self._reader.insist()
         if self.source.finished:
             yield from self._reader.finish()

@@ -24,6 +24,7 @@ Chooser: TypeAlias = Callable[[Sniffer, bool], Columns]
 Parse: TypeAlias = Callable[[], Batch]
 """Parses one block. Any thread may call it."""
 
+ENOUGH_TO_FAIL = 50
 MOST_UNWANTED_BYTES = 64 << 20
 """How much of a JSON feed may come before the first message that `--where` keeps."""
 
@@ -71,6 +72,12 @@ class Reader:
                         raise
                     self.doubt = str(doubt) if held.lines > 1 else None
 
+    def insist(self) -> Iterator[Parse]:
+        """Records have been held back for long. With enough of them, decide now or fail."""
+        for stream, held in list(self._held.items()):
+            if held.lines >= ENOUGH_TO_FAIL:
+                yield from self._release(stream, final=True)
+
     def twin(self) -> "Reader":
         """Another that starts as this one stands, and says nothing."""
         known = self._columns, self._dialects
@@ -107,7 +114,7 @@ class Reader:
             self._said = facts
             log.info("Reading %s: %s.", blocks[0].name, facts)
         for block in blocks:
-            if not block.sample and (skip < block.count or block.fields):
+            if not block.sample and (skip < block.count or block.are_messages):
                 yield self._parse(block, min(skip, block.count))
             skip = max(skip - block.count, 0)
 
@@ -115,7 +122,7 @@ class Reader:
         first = held.blocks[0]
         before = self._dialects[max(self._dialects)] if self._dialects else self._expected
         try:
-            sniffer = Sniffer(held.head(), self._settings, before, first.fields)
+            sniffer = Sniffer(held.head(), self._settings, before, tuple(first.fields()))
             columns = self._columns or self._choose(sniffer, final)
             dialect = sniffer.conclude(columns)
         except UsageError as error:
@@ -148,7 +155,9 @@ class Reader:
         assert self._columns
         if block.stream not in self._parsers:
             dialect = self._dialects[block.stream]
-            self._parsers[block.stream] = Parser(dialect, self._columns, self._where, block.fields)
+            self._parsers[block.stream] = Parser(
+                dialect, self._columns, self._settings, tuple(block.fields())
+            )
         return partial(self._parsers[block.stream], block, self._text(block), skip, self._dialects)
 
 

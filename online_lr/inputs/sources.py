@@ -22,7 +22,12 @@ class Input:
 
     kind: str
     names: tuple[str, ...]
-    """Files, or a topic."""
+    """Files, or topics."""
+
+    def __post_init__(self) -> None:
+        if SOURCES[self.kind].position == "topic":  # No topic has a comma in its name.
+            topics = (each.strip() for name in self.names for each in name.split(","))
+            object.__setattr__(self, "names", tuple(dict.fromkeys(topics)))
 
     def __str__(self) -> str:
         return self.names[0] + (f" and {len(self.names) - 1} more" if self.names[1:] else "")
@@ -45,8 +50,8 @@ class Input:
 
     def check(self, settings: Settings) -> None:
         """Refuse what this source would ignore."""
-        if self.is_live and self.names[1:]:
-            raise UsageError(f"{self.kind} reads one {SOURCES[self.kind].position}, not {self}.")
+        if self.is_live and self.files[1:]:
+            raise UsageError(f"{self.kind} reads one file, not {self}.")
         for name in sorted(settings.given - set(SOURCES[self.kind].options)):
             takers = [kind for kind, source in SOURCES.items() if name in source.options]
             if takers and settings.asks_for(name):
@@ -86,14 +91,16 @@ def _kafka(
     given: Input, settings: Settings, position: Position | None, reader: "Reader | None"
 ) -> Source:
     from consumers.kafka import start, topic
+    from consumers.kafka.subscription import Subscription
     from online_lr.inputs.times import RecordClock
     from online_lr.settings.connection import connection
 
     span = settings.partitions, start.parse_start(settings.start), settings.stop_at_end
-    reading = start.Reading(*span, settings.mirror_group, accept_loss=settings.new_source)
+    topics = Subscription(given.names, settings.output_topic)
+    reading = start.Reading(topics, *span, settings.mirror_group, accept_loss=settings.new_source)
     # Time matters across partitions only where one model takes the records of them all.
     clock = RecordClock(reader.twin()) if reader and settings.timed and not settings.key else None
-    return topic.Topic(connection(settings), given.names[0], position, reading, clock)
+    return topic.Topics(connection(settings), reading, position, clock)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A bank of models, one for each key."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,14 +19,28 @@ from online_lr.learners.state import (
     SCORE,
     SUMS,
     Memory,
+    has_spare,
     parameters,
 )
 from online_lr.schema.records import Columns
 from online_lr.schema.results import OnlineModel, Theta, Unshrunk, tabulate
 from online_lr.schema.steps import STEP, Flag
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array, Arrays, Floats, copied, fields, fill, grown, under, zeros
+from online_lr.utils.arrays import (
+    Array,
+    Arrays,
+    Floats,
+    copied,
+    fields,
+    fill,
+    grown,
+    move,
+    sparse_zeros,
+    under,
+    zeros,
+)
 from online_lr.utils.errors import Diverged, UsageError
+from online_lr.utils.memory import afford
 from online_lr.utils.vectors import padded
 
 MAX_FEATURES = 4096
@@ -68,6 +83,8 @@ class Bank:
             zeros((0,), PENDING),
             zeros((loop.STAGED + width + 12, row)),
         )
+        arrays = self._memory.models, self._memory.scores, self._memory.ranges, *self._memory.state
+        self._key_bytes = sum(each.itemsize * math.prod(each.shape[1:]) for each in arrays)
 
     @property
     def models(self) -> Array:
@@ -91,19 +108,13 @@ class Bank:
         return len(self._memory.models) // 2
 
     def _with_spares(self) -> Array:
-        """The keys whose spare rows are in use."""
-        return np.flatnonzero((self.models["probation"] > 0) | self.models["in_doubt"])
+        return np.flatnonzero(has_spare(self.models))
 
     def _map(self, change: Callable[[Array], Array]) -> Memory:
         """The memory, with `change` applied to every array that has a key axis."""
         old = self._memory
-        state = old.state._make(map(change, old.state))
-        return old._replace(
-            models=change(old.models),
-            scores=change(old.scores),
-            ranges=change(old.ranges),
-            state=state,
-        )
+        shared = {name: change(getattr(old, name)) for name in ("models", "scores", "ranges")}
+        return old._replace(**shared, state=old.state._make(map(change, old.state)))
 
     def _named(self, memory: Memory) -> dict[str, Array]:
         ranges = {f"range.{n}": memory.ranges[:, i, : self.width + 1] for i, n in enumerate(RANGES)}
@@ -122,21 +133,27 @@ class Bank:
         """Make room for this many keys and pending forecasts."""
         if slots > len(self._memory.pending):
             self._memory = self._memory._replace(pending=grown(self._memory.pending, slots))
-        if keys > (old := self._capacity):
-            capacity, spares = max(keys, 2 * old), self._with_spares() if old else EMPTY
-
-            def grow(array: Array) -> Array:
-                larger = zeros((2 * capacity, *array.shape[1:]), array.dtype)
-                if old:
-                    larger[:old], larger[capacity + spares] = array[:old], array[old + spares]
-                return larger
-
-            self._memory = self._map(grow)
+        if keys > self.keys and keys > 1:
+            sizes = (keys - self.keys) * self._key_bytes, keys * self._key_bytes
+            afford(*sizes, f"The models of {keys:,} keys", "Check --key, or use --expire.")
+        if keys > self._capacity:
+            self._grow(2 * keys - 1)
         if keys > self.keys:
             first, self.keys, state = self.keys, keys, self._memory.state
             self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
             self.models[["anchor", "move_at"]][first:] = self._anchor, NO_COLUMN
             self.learner.initialise(self.learner.views(state._make(a[first:keys] for a in state)))
+
+    def _grow(self, capacity: int) -> None:
+        old, spares = self._capacity, self._with_spares()
+
+        def grow(array: Array) -> Array:
+            larger = sparse_zeros((2 * capacity, *array.shape[1:]), array.dtype)
+            larger[capacity + spares] = array[old + spares]
+            move(array[:old], larger)
+            return larger
+
+        self._memory = self._map(grow)
 
     def bind(self, steps: Array, x: Floats, order: Array = EMPTY) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
@@ -186,7 +203,10 @@ class Bank:
     ) -> list[OnlineModel]:
         """Each key's θ and scores, or only those of the `most` that have learned most."""
         chosen = (-self.models["learned"]).argsort(kind="stable")[:most]
-        memory = self._map(lambda array: array.take(chosen, axis=0))
+        if len(chosen) == self.keys:  # Then nothing need be copied.
+            chosen, memory = np.arange(self.keys), self._map(lambda array: array[: self.keys])
+        else:
+            memory = self._map(lambda array: array.take(chosen, axis=0))
         models, (theta, own) = memory.models, self.theta(self._named(memory))
         others: dict[str, Any] = {"key": [keys[k] if keys else None for k in chosen.tolist()]}
         others |= {"learned": models["learned"], "jumps": models["jumps"]}
@@ -199,8 +219,8 @@ class Bank:
         return tabulate(OnlineModel, columns, theta, others)
 
     def save(self, slots: Array = EMPTY) -> dict[str, Array]:
-        """A copy of everything learned, and of the pending forecasts in these slots."""
-        saved = self._named(self._map(lambda array: copied(array[: self.keys])))
+        """Views of everything learned, and the pending forecasts in these slots."""
+        saved = self.views()
         if len(keys := self._with_spares()):
             spares = self._named(self._map(lambda array: array[self._capacity + keys]))
             saved |= {f"spare.{name}": array for name, array in spares.items()}

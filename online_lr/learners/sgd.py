@@ -86,8 +86,12 @@ class Sgd(Learner):
     def theta(self, own: Arrays, model: Arrays) -> Theta:
         weights, centres, slopes = own["weights"], own["centres"], own["slopes"][:, :-1]
         weights = np.where(own["is_still"][:, None], np.arange(LANES) == LEVELS, weights)
-        intercepts = centres[:, -1] - (slopes * centres[:, :-1]).sum(axis=1)
-        return Theta((weights * intercepts).sum(axis=1), (weights[:, None] * slopes).sum(axis=2))
+        theta = Theta(np.empty(len(weights)), np.empty(slopes.shape[:2]))
+        for keys in (slice(at, at + 1000) for at in range(0, len(weights), 1000)):  # Saves memory.
+            intercepts = centres[keys, -1] - (slopes[keys] * centres[keys, :-1]).sum(axis=1)
+            theta.intercept[keys] = (weights[keys] * intercepts).sum(axis=1)
+            theta.coefficients[keys] = (weights[keys, None] * slopes[keys]).sum(axis=2)
+        return theta
 
     def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         """All experts start with the fit's slopes. Where it has not clearly beaten "no change", its

@@ -151,6 +151,11 @@ class Update(NamedTuple):
     """At a jump: whether the slopes are not even a first guess, since the old data may be junk."""
 
 
+def has_spare(models: Any) -> Array:
+    """Where a key's spare row is in use."""
+    return np.asarray((models["probation"] > 0) | models["in_doubt"])
+
+
 @inline
 def spare_row(memory: Memory, key: int) -> int:
     return int(key) + len(memory.models) // 2

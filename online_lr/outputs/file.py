@@ -39,8 +39,7 @@ class FileSink(Sink):
         self._is_json = path.suffix.lower() in _JSON_SUFFIXES
         self._is_file = name != "-" and (path.is_file() or not path.exists())
         self._descriptor, self._length = _open(name, self._is_file), 0
-        # An old file that is not ours stays whole until there is something to put in its place.
-        self._stale = not saved
+        self.is_stale = self._is_file and not saved and os.fstat(self._descriptor).st_size > 0
         self._writer = Background("output")
         self._rotated: rotated.Rotated | None = None
         self._has_moved = False
@@ -129,10 +128,10 @@ class FileSink(Sink):
         self._settle()
 
     def _empty_if_stale(self) -> None:
-        if self._stale and self._is_file:
+        if self.is_stale:
             with self._explaining():
                 os.ftruncate(self._descriptor, 0)
-            self._stale, self._length = False, 0
+            self.is_stale, self._has_moved, self._length = False, True, 0
 
     def _settle(self) -> None:
         """Take the file as it is: it may have been truncated, renamed or deleted."""

@@ -1,18 +1,8 @@
-"""Hand messages to kafka-python in bulk, as `consumers.kafka.batches` takes them out.
+"""Pack messages into Kafka's record batches, with no Python object for each."""
 
-Its `send()` costs twenty times more than learning a record. This replaces only the packing of a
-batch: the library still numbers, checksums, sends and retries it, and runs the transaction.
-"""
-
-import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from kafka import TopicPartition
-from kafka.producer.future import FutureRecordMetadata
-from kafka.producer.producer_batch import ProducerBatch
-from kafka.record.memory_records import MemoryRecordsBuilder
 
 from online_lr.outputs.messages import Messages
 from online_lr.utils.arrays import Array
@@ -23,52 +13,13 @@ _MOST_OVERHEAD = 24
 _BATCH_HEADER = 61
 
 
-def adapt(producer: Any) -> None:
-    """Splitting a batch that is too large needs a future for each message. Have it fail instead."""
-    producer._sender._can_split = lambda batch, error: False
-
-
-def abandon(producer: Any) -> None:
-    """Its `close()` leaves it running if messages are stuck, and fails again when it is freed."""
-    producer._closed = True
-    producer._sender.force_close()
-
-
-def enqueue(
-    producer: Any,
-    place: TopicPartition,
-    messages: Messages,
-    batch_bytes: int,
-    on_error: Callable[[Exception], object],
-) -> Any:
-    """Queue messages for one partition, behind those sent before. Return the last one's future."""
-    if (transactions := producer._transaction_manager) and transactions.is_transactional():
-        transactions.maybe_add_partition_to_transaction(place)
-
+def batches(messages: Messages, batch_bytes: int) -> Iterator[tuple[memoryview, int]]:
+    """Each batch's records, and how many they are."""
     values, keys = (np.frombuffer(each, np.uint8) for each in (messages.values, messages.keys))
     packed = np.empty(messages.size + _MOST_OVERHEAD * len(messages), np.uint8)
     cuts = np.empty((len(messages), 3), np.int64)
     made = _pack(values, keys, messages.rows, batch_bytes - _BATCH_HEADER, packed, cuts)
-
-    accumulator = producer._accumulator
-    for start, end, count in cuts[:made].tolist():
-        batch = ProducerBatch(place, _records(packed[start:end].data, count))
-        sent = FutureRecordMetadata(batch.produce_future, 0, -1, None, -1, -1, -1)
-        sent.add_errback(on_error)
-        with accumulator._tp_lock(place):
-            accumulator._batches[place].append(batch)
-            accumulator._incomplete.add(batch)
-    producer._sender.wakeup()
-    return sent
-
-
-def _records(packed: memoryview, count: int) -> Any:
-    records = MemoryRecordsBuilder(2, 0, batch_size=len(packed))  # Full, so `send()` adds no more.
-    builder = records._builder
-    builder._buffer += packed
-    builder._first_timestamp = builder._max_timestamp = int(time.time() * 1000)
-    records._next_offset, builder._num_records, builder._last_offset = count, count, count - 1
-    return records
+    return ((packed[start:end].data, count) for start, end, count in cuts[:made].tolist())
 
 
 @kernel

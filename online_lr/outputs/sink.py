@@ -22,6 +22,8 @@ class Written(msgspec.Struct, frozen=True):
 class Sink:
     is_new = False
     """Whether it begins with this run, and a resume would have to cut it back."""
+    is_stale = False
+    """An old file in its place stays whole until a record has come."""
 
     def write(self, rows: "pl.DataFrame") -> None:
         raise NotImplementedError

@@ -10,6 +10,10 @@ from online_lr.utils.threads import Background
 IDLE_SECONDS = 5
 """A quiet feed is checkpointed after this long, even where checkpoints go by count."""
 COMMIT_SECONDS = 20
+MOST_COPIED = 64 << 20
+"""Learning waits for a larger state to be written, rather than hold it twice."""
+FIRST_STRIDE, LONGEST_STRIDE = 500, 16_000
+"""Records at a time, in a transaction. Where a quota makes them slow, the stride shortens."""
 
 
 class Checkpointer:
@@ -23,6 +27,7 @@ class Checkpointer:
         """Records since the last checkpoint."""
         self.dirty = self._has_saved_records = False
         self._saved_at = self._safe_at = self._moved_at = time.monotonic()
+        self._stride = FIRST_STRIDE
         self._writer = Background("checkpoint")
 
     @property
@@ -31,12 +36,20 @@ class Checkpointer:
         return time.monotonic() - self._safe_at
 
     def room(self, records: int) -> int | None:
-        """How many may follow this many records before a checkpoint by count."""
+        """How many may follow this many records before it is asked again whether one is due."""
         every = int(self._every.records)
-        return every - records % every if every else None
+        room = every - records % every if every else None
+        return min(room or self._stride, self._stride) if self._transactional else room
 
     def moved(self, records: int) -> None:
         self.unsaved, self.dirty, self._moved_at = self.unsaved + records, True, time.monotonic()
+
+    def written(self, records: int) -> None:
+        """The outputs have taken the rows of the records that last `moved` it."""
+        if time.monotonic() - self._moved_at > 1:
+            self._stride = max(self._stride // 4, 20)
+        elif records >= self._stride:
+            self._stride = min(2 * self._stride, LONGEST_STRIDE)
 
     def is_due(self, records: int) -> bool:
         every = self._every
@@ -54,10 +67,18 @@ class Checkpointer:
 
     def save(self, take: Callable[[], Checkpoint]) -> None:
         self._writer.wait()
-        self._writer.start(self._write, take(), time.monotonic())
+        checkpoint = take()
+        waits = (
+            self._transactional or sum(a.nbytes for a in checkpoint.arrays.values()) > MOST_COPIED
+        )
+        if not waits:
+            checkpoint = checkpoint.replace(
+                arrays={n: a.copy() for n, a in checkpoint.arrays.items()}
+            )
+        self._writer.start(self._write, checkpoint, time.monotonic())
         self._has_saved_records |= self.dirty
         self.unsaved, self.dirty, self._saved_at = 0, False, time.monotonic()
-        if self._transactional:
+        if waits:
             self._writer.wait()
 
     def _write(self, checkpoint: Checkpoint, taken_at: float) -> None:

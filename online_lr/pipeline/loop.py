@@ -86,8 +86,11 @@ class Loop(Generic[E]):
         """Cut batches where a checkpoint falls due, and under `--strict` before a bad record."""
         checkpointer = self._checkpointer
         for batch in self.feed:
-            while batch:
+            if batch is not None and not self.model:
+                self.model = Model(self._saved.replace(columns=batch.columns), self._build)
+            while batch and self.model:
                 size = (checkpointer and checkpointer.room(self.counts.records)) or len(batch)
+                size = min(size, self.model.room(batch.records))
                 if self._settings.strict:
                     size = min(size, max(good := batch.before_first_fault(), 1))
                     if checkpointer and checkpointer.dirty and not good:
@@ -99,12 +102,14 @@ class Loop(Generic[E]):
             yield batch
 
     def _learn(self, batch: Batch) -> None:
-        self.model = self.model or Model(self._saved.replace(columns=batch.columns), self._build)
+        assert self.model
         keeps_state = self._job.source.is_live or self._settings.state
         examples = self.model.update(self._seam(batch.records) if keeps_state else batch.records)
         if self._checkpointer:
             self._checkpointer.moved(len(batch))
         self._write(self.model, batch, examples)
+        if self._checkpointer:
+            self._checkpointer.written(len(batch))
         self._accounting.add(batch, examples)
         self._last = batch
 
@@ -136,8 +141,7 @@ class Loop(Generic[E]):
     def place(self) -> Place:
         """Where the feed and the outputs stand, after the last record that was learned."""
         before, last = self._saved, self._last
-        # An old file in a new output's place stays whole until a record has come.
-        ours = [role for role in self._sinks if last is not None or role in before.outputs]
+        ours = [role for role, sink in self._sinks.items() if last is not None or not sink.is_stale]
         written = {role: length for role in ours if (length := self._sinks[role].written())}
         read = before if last is None else last
         return {

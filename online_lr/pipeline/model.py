@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
+from online_lr.checkpoint.keys import without
 from online_lr.features.stage import Features
 from online_lr.schema.counts import Reason
 from online_lr.schema.records import Columns, Examples, Records
@@ -36,11 +37,15 @@ class Model(Generic[E]):
     def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint], E]) -> None:
         """`saved` has at least settings and columns. `build` makes the estimator from it, as
         `Checkpoint.bank` does."""
+        self._build = build
+        self._restore(saved)
+
+    def _restore(self, saved: Checkpoint) -> None:
         assert saved.columns
         self.settings, self.columns = saved.settings, saved.columns
         self.counts = copy.copy(saved.counts)
         self.features = Features(self.settings, self.columns, saved.keys)
-        self.estimator = build(saved)
+        self.estimator = self._build(saved)
         if saved.arrays:
             with checking_contents():
                 self.features.restore(saved.arrays)
@@ -48,6 +53,11 @@ class Model(Generic[E]):
 
     def _reserve(self) -> None:
         self.estimator.reserve(self.features.key_count, self.features.slot_count)
+
+    def room(self, records: Records) -> int:
+        """How many of these may go in one `update`. After that, keys may expire."""
+        expiry = self.features.expiry
+        return expiry.room(records.times) if expiry and records.times is not None else len(records)
 
     def update(self, records: Records) -> Examples:
         """Predict and then learn each record. Return what became of them."""
@@ -63,6 +73,8 @@ class Model(Generic[E]):
         if examples.reasons.any():
             for code, count in enumerate(np.bincount(examples.reasons)[1:], start=1):
                 self.counts.skip(Reason(code).text, count)
+        if self.features.expiry and (gone := self.features.expiry.expired()).any():
+            self._restore(without(self.checkpoint(), gone, "expired"))
         return examples
 
     def rows(self, records: Records, examples: Examples) -> tuple["pl.DataFrame", Array]:
@@ -77,6 +89,7 @@ class Model(Generic[E]):
         return Result.of(self.counts, self.columns.target, models, self.settings.learner)
 
     def checkpoint(self) -> Checkpoint:
+        """Its arrays are views, which hold until the next `update`."""
         arrays = self.features.save() | self.estimator.save(self.features.waiting_slots())
         counts = copy.copy(self.counts)
         return Checkpoint(self.settings, self.columns, self.features.keys, counts, arrays=arrays)

@@ -1,6 +1,7 @@
 """`replay`, `tail` and `kafka`: learn online, from a state folder if there is one."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,13 +14,14 @@ from online_lr.pipeline.session import Store, session
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError
+from online_lr.utils.files import digest
 
 log = logging.getLogger(__name__)
 
 
 def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
     if not (state := settings.state) and job.source.is_live:
-        state = f"online-lr-state/{Path(job.source.names[0]).name}"
+        state = f"online-lr-state/{_folder_name(job.source.names)}"
         log.info("Keeping checkpoints in %s.", state)
     if not state and "checkpoint_every" in settings.given:
         raise UsageError("--checkpoint-every needs --state.")
@@ -28,11 +30,17 @@ def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
         check_options(saved.settings)
         store = Store(folder.write, is_empty=not folder.numbers()) if folder else None
         with session(job, saved, Checkpoint.bank, store) as loop:
+            saved.arrays.clear()  # The model has its own copy.
             loop.run()
             if not loop.feed.ended:
                 log.info("Stopped after %s records.", f"{loop.counts.records:,}")
             loop.finish()
             return loop.result()
+
+
+def _folder_name(names: Sequence[str]) -> str:
+    name = "+".join(sorted(Path(name).name for name in names)).replace("*", "%")
+    return name if len(name) < 250 else f"{name[:200]}-{digest(name.encode())}"
 
 
 def _starting_point(folder: Folder, settings: Settings) -> Checkpoint:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from consumers.cursor import was_replayed
 from consumers.source import OtherSource
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.inputs.batch import Batch
@@ -59,7 +60,7 @@ def session(
         )
         stack.callback(feed.close)
         saved = saved if resumed else saved.replace(position=feed.source.start(), dialects={})
-        if resumed and job.source.is_live and _was_replayed(saved):
+        if resumed and job.source.is_live and was_replayed(saved.position):  # So nothing overlaps.
             saved = saved.replace(history_ends={})
         sinks = _open_files(job, saved, stack)
         if settings.output_topic:
@@ -102,11 +103,6 @@ def read_whole(
         if not loop.model:
             raise UsageError("There are no records.")
         return loop.model, loop.place()
-
-
-def _was_replayed(saved: Checkpoint) -> bool:
-    """Then a tail that carries on from its position has nothing to skip."""
-    return any(not mark["inode"] for mark in (saved.position or {}).get("files", [])[-1:])
 
 
 def _open_feed(

@@ -35,6 +35,8 @@ class Encoder:
     def finish(self) -> Iterator[Callable[[], tuple[Messages, int]]]:
         yield from ()
 
+    insist = finish
+
 
 def _encode(read: CellReader, key: str | None, block: Block, skip: int) -> tuple[Messages, int]:
     cells = read(block, block.content, skip)

@@ -130,6 +130,15 @@ class Saving:
 
 
 @dataclass(frozen=True)
+class Expiring:
+    """Keys that come and go."""
+
+    expire: Span | None = option(
+        None, duration, "TIME", "drop the model of a key that has been silent for so long"
+    )
+
+
+@dataclass(frozen=True)
 class Output:
     """Predictions."""
 
@@ -194,7 +203,9 @@ class Fitting:
 
 
 @dataclass(frozen=True)
-class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topic, Group, Fitting):
+class Settings(
+    Task, Learning, Form, Checks, Saving, Expiring, Output, Live, Brokers, Topic, Group, Fitting
+):
     """A whole run."""
 
     given: frozenset[str] = frozenset()
@@ -202,10 +213,7 @@ class Settings(Task, Learning, Form, Checks, Saving, Output, Live, Brokers, Topi
 
     def __post_init__(self) -> None:
         for name, other in (_NEEDS | (_NEEDS_WITH_TARGET if self.target else {})).items():
-            if self.asks_for(name) and getattr(self, other) in (
-                None,
-                (),
-            ):
+            if self.asks_for(name) and getattr(self, other) in (None, ()):
                 raise UsageError(f"{spell(name)} needs {spell(other)}.")
         if self.max_iterations is not None and self.method == "exact":
             raise UsageError("--max-iterations is for the methods batch-gd and sgd.")
@@ -234,7 +242,7 @@ def names_of(*groups: type) -> tuple[str, ...]:
 _NEEDS = {"tls_key": "tls_cert", "session_timeout": "group", "metrics_host": "metrics_port"}
 _NEEDS |= dict.fromkeys(("output_topic", "group", *names_of(Brokers)[1:]), "brokers")
 """Options that would do nothing without another."""
-_NEEDS_WITH_TARGET = dict.fromkeys(("bar", "max_age", "price"), "join")
+_NEEDS_WITH_TARGET = dict.fromkeys(("bar", "max_age", "price"), "join") | {"expire": "key"}
 """With no target, the other may yet come from a checkpoint."""
 
 OPTIONS = {each.name: each for each in fields(Settings) if each.metadata}

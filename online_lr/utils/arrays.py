@@ -1,6 +1,7 @@
 """Plain arrays, in which every stage keeps its state."""
 
 import math
+import mmap
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -43,6 +44,24 @@ def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
         return np.zeros(shape, dtype)
     memory = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def sparse_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """The same, for rows of which few may ever be used. numpy would take them in huge pages."""
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < 4 << 20:
+        return zeros(shape, dtype)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+
+
+def move(source: Array, target: Array) -> None:
+    """Copy rows from the start of `sparse_zeros`, giving its memory back on the way."""
+    step = max(len(source) // 16, 1)
+    for start in range(0, len(source), step):
+        part = source[start : start + step]
+        target[start : start + len(part)] = part
+        if isinstance(pages := getattr(source.base, "base", None), mmap.mmap):
+            done = source[: start + step].nbytes
+            pages.madvise(mmap.MADV_DONTNEED, 0, done - done % mmap.PAGESIZE)
 
 
 def grown(array: Array, length: int) -> Array:

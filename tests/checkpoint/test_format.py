@@ -59,8 +59,8 @@ def test_a_learner_saves_only_its_own_state_and_a_window_saves_under_its_express
     names = set(format.decode(Folder("s").file(1).read_bytes()).arrays)
     assert {name for name in names if name.startswith(("learner", "derived", "pending.memo"))} == {
         "learner.theta",
-        "derived.lag(`a`,2).seen",
-        "derived.lag(`a`,2).values",
+        "derived.lag(`a`,2).length",
+        "derived.lag(`a`,2).rows",
     }
 
 

@@ -14,7 +14,7 @@ from consumers.source import OtherSource
 from consumers.tail import Tail
 from online_lr.inputs.sources import describe
 from tests.support import frame, saved_records, stop, theta, until
-from tools.broker import free_ports
+from tools.java import free_ports
 
 
 class Follower:

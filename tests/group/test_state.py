@@ -6,7 +6,7 @@ from tests.group.test_group import SYMBOLS, TASK, group_of
 from tests.pipeline.test_health import metric
 from tests.support import stop, ticks, until
 from tests.topics import Topic
-from tools.broker import free_ports
+from tools.java import free_ports
 
 
 def worker(topic):

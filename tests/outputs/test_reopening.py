@@ -51,6 +51,19 @@ def test_logrotate_takes_it_while_it_runs_and_after_a_kill(cli, spawn, rules, na
     assert rows(name) == rows(f"whole{Path(name).suffix}")
 
 
+def test_it_is_claimed_by_the_first_checkpoint(cli, spawn):
+    process = spawn(f"{TAIL} --output out.csv --checkpoint-every 1h")
+    until(lambda: saved_records("s") == 0)
+    append("feed.csv", frame(50).write_csv())
+    until(lambda: len(rows("out.csv")) == 50)
+    process.kill()
+    process.wait()
+    os.rename("out.csv", "out.csv.1")
+    append("feed.csv", frame(20).write_csv(include_header=False))
+    cli("replay feed.csv --state s --output out.csv --target y")
+    assert len(rows("out.csv")) == 70
+
+
 def test_a_deleted_one_is_made_again(spawn):
     frame(50).write_csv("feed.csv")
     process = spawn(f"{TAIL} --output out.csv")
@@ -84,3 +97,19 @@ def test_a_file_in_the_place_of_a_rotated_one_is_cut_back_only_if_it_is_ours(cli
     before = Path("out.csv").read_bytes()
     assert cli.run(f"{command} s").status == (0 if is_ours else 2)
     assert Path("out.csv").read_bytes() == before
+
+
+def test_rows_in_two_files_rotated_since_the_checkpoint_do_not_come_again(cli):
+    command = "replay feed.csv --target y --output out.csv --state"
+    (table := frame(400)).write_csv("all.csv")
+    cli("replay all.csv --target y --output whole.csv")
+    table[:100].write_csv("feed.csv")
+    cli(f"{command} s")
+    shutil.copytree("s", "lost")  # Its checkpoints stand for those that two crashes prevented.
+    for end, name in [(200, "out.csv.2"), (300, "out.csv.1")]:
+        table[:end].write_csv("feed.csv")
+        cli(f"{command} lost")
+        os.rename("out.csv", name)
+    table.write_csv("feed.csv")
+    cli(f"{command} s")
+    assert rows("out.csv") == rows("whole.csv")

@@ -10,7 +10,7 @@ from online_lr.pipeline import accounting
 from online_lr.schema.counts import Counts
 from tests.consumers.test_tail import append
 from tests.support import frame, saved_records, until
-from tools.broker import free_ports
+from tools.java import free_ports
 
 
 def metric(port, name):

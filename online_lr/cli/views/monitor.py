@@ -37,12 +37,13 @@ class Monitor(ExitStack):
     def _stand_in(self) -> None:
         """Keep showing the run's health while its loop is blocked."""
         while not self._closed.wait(BLOCKED_SECONDS):
-            if self._latest and time.monotonic() - self._seen_at > BLOCKED_SECONDS:
-                self(*self._latest)
+            if (latest := self._latest) and time.monotonic() - self._seen_at > BLOCKED_SECONDS:
+                self(*latest)
 
     def __exit__(self, *error: Any) -> bool:
         with self._lock:
             self._closed.set()
+            self._latest = None  # It keeps the whole model in memory.
         return bool(super().__exit__(*error))
 
     def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:

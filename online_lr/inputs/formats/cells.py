@@ -39,13 +39,13 @@ class CellReader:
 
     def __call__(self, block: "Block", data: Content, skip: int) -> Cells:
         """`data` is the block's content, in UTF-8. Its first `skip` lines are no records."""
-        written = [name for name in self.texts if name not in block.fields]
+        written = [name for name in self.texts if not block.has_field(name)]
         cells, doubtful = self._read_fast(block, data, written)
         doubtful[:skip] = False
         if len(again := np.flatnonzero(doubtful)):
             self._read_leniently(_pick(block, data, again), again, written, cells)
         cells.reasons[:skip] = Reason.NOT_A_RECORD
-        if block.fields:  # Unlike an empty row, every message is accounted for.
+        if block.are_messages:  # Unlike an empty row, every message is accounted for.
             empty = block.spans[2] == 0
             empty[skip:] |= cells.reasons[skip:] == Reason.NOT_A_RECORD
             cells.reasons[empty] = Reason.EMPTY_MESSAGE
@@ -67,7 +67,7 @@ class CellReader:
         doubtful |= ~usable_rows(values)
 
         texts = dict(zip(written, read, strict=True))
-        texts |= {name: _as_text(block.field(name)) for name in self.texts if name in block.fields}
+        texts |= {name: _as_text(block.field(name)) for name in self.texts if block.has_field(name)}
         if form.SELF_DESCRIBING:
             absent = {name: cells.is_null().to_numpy() for name, cells in texts.items()}
             for missing in absent.values():

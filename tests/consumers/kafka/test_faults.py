@@ -72,8 +72,10 @@ def test_a_topic_may_gain_an_id_when_its_broker_is_upgraded(cli, topic, monkeypa
     topic.create().send(frame(50))
     with monkeypatch.context() as patch:
         patch.setattr(
-            Cluster, "describe", lambda *given: TopicFacts("", describe(*given).partitions)
+            Cluster,
+            "describe",
+            lambda *given: {t: TopicFacts("", f.leaders) for t, f in describe(*given).items()},
         )
         cli(command)
     topic.send(frame(20))
-    assert cli(command)["records"] == 70 and cli("inspect s")["position"]["topic_id"]
+    assert cli(command)["records"] == 70 and cli("inspect s")["position"]["topic_ids"][topic.name]

@@ -13,16 +13,24 @@ from time import sleep
 import numpy as np
 import polars as pl
 import pytest
+from cryptography.hazmat.primitives.serialization import (
+    BestAvailableEncryption,
+    Encoding,
+    PrivateFormat,
+    pkcs12,
+)
 from kafka import TopicPartition
 
 from consumers.kafka import batches
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.start import Reading
-from consumers.kafka.topic import Topic as Source
+from consumers.kafka.subscription import Subscription
+from consumers.kafka.topic import Topics
 from online_lr.outputs.messages import Messages
 from online_lr.outputs.producer import Producer
 from tests.support import frame, saved_records, stop, theta, ticks, until
-from tools.broker import PASSWORD, USERNAME, free_ports
+from tools.broker import PASSWORD, USERNAME
+from tools.java import free_ports
 
 DRAIN = "--target y --state s --stop-at-end"
 
@@ -51,11 +59,14 @@ def test_the_bulk_reader_gives_what_the_stock_one_does(topic, codec):
         producer.abort_transaction() if number % 3 == 1 else producer.commit_transaction()
     stock = topic.read()
     for skip in (0, 7):  # The second start is inside a batch.
-        connection, reading = {"bootstrap_servers": [topic.address]}, Reading(stop_at_end=True)
-        with closing(Source(connection, topic.name, None, reading)) as source:
+        connection, reading = (
+            {"bootstrap_servers": [topic.address]},
+            Reading(Subscription((topic.name,)), stop_at_end=True),
+        )
+        with closing(Topics(connection, reading, None)) as source:
             position = source.start() | {"offsets": {"0": stock[skip].offset}}
         found = []
-        with closing(Source(connection, topic.name, position, reading)) as source:
+        with closing(Topics(connection, reading, position)) as source:
             while not source.finished:
                 if block := source.poll(0.1):
                     texts = (
@@ -269,6 +280,24 @@ def test_tls_and_sasl_work_and_leak_no_secret(
     assert not any(PASSWORD.encode() in each for each in written)
 
 
+def test_a_client_certificate_with_a_locked_key(cli, broker, topic, monkeypatch):
+    key, _, _ = pkcs12.load_key_and_certificates(broker.store.read_bytes(), PASSWORD.encode())
+    lock = BestAvailableEncryption(b"sesame")
+    Path("key.pem").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, lock))
+    topic.create().send(frame(30))
+    command = f"kafka {topic.name} --brokers {broker.addresses['MUTUAL']} {DRAIN} --tls-key key.pem"
+    command += f" --tls-ca {broker.authority} --tls-cert {broker.authority}"
+    assert "Cannot load" in cli.fails(command)
+    monkeypatch.setenv("KAFKA_KEY_PASSWORD", "sesame")
+    assert cli(command)["learned"] == 30
+
+
+def test_a_mistyped_target_on_a_live_topic_is_an_error(spawn, topic):
+    with topic.create().streaming(frame(400), rate=40):
+        process = spawn(f"kafka {topic.words} --target yy --state s")
+        assert process.wait(60) == 2 and "There is no column 'yy'" in process.stderr.read()
+
+
 @pytest.mark.parametrize(
     ("protocol", "options", "message"),
     [
@@ -277,6 +306,7 @@ def test_tls_and_sasl_work_and_leak_no_secret(
         ("SASL_PLAINTEXT", "", "--sasl"),
         ("PLAINTEXT", "--sasl PLAIN --username trader", "does not take that SASL mechanism"),
         ("SSL", "--tls", "not trusted"),
+        ("MUTUAL", "--tls-ca {}", "wants a client certificate"),
         ("PLAINTEXT", "--tls", "Is this a TLS port?"),
     ],
 )
@@ -284,7 +314,9 @@ def test_a_connection_that_fails_says_why(cli, broker, protocol, options, messag
     monkeypatch.setattr("consumers.kafka.cluster.CONNECT_SECONDS", 2)
     monkeypatch.setenv("KAFKA_PASSWORD", "not-this-one")
     address = broker.addresses.get(protocol) or f"127.0.0.1:{free_ports(1)[0]}"
-    error = cli.fails(f"kafka ticks --brokers {address} {options} {DRAIN}", 1)
+    error = cli.fails(
+        f"kafka ticks --brokers {address} {options.format(broker.authority)} {DRAIN}", 1
+    )
     assert message in error and "not-this-one" not in cli.messages
 
 

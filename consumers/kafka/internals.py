@@ -1,0 +1,132 @@
+"""Every use of kafka-python's private parts. Its version is pinned, and a test checks each of them.
+
+Its `poll()` and `send()` make a Python object of each record, which costs many times more than
+learning one. Only those steps are replaced. The library still fetches, checks, decompresses,
+numbers, retries and runs the transactions.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka.consumer.fetcher import Fetcher
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from consumers.kafka import batches
+from consumers.source import BLOCK_BYTES
+from online_lr.utils.errors import RunError
+
+
+def _overwrite(owner: Any, **attributes: Any) -> None:
+    """Plain assignment would not notice that one of them has been renamed."""
+    for name, value in attributes.items():
+        getattr(owner, name)
+        setattr(owner, name, value)
+
+
+def _network(client: Any) -> Any:
+    return client._sender._client._manager if isinstance(client, KafkaProducer) else client._manager
+
+
+def connect(kind: Any, options: dict[str, Any], setup_ms: int) -> Any:
+    """A client that creates no topic, and gives a broker only so long to accept a connection."""
+    client = kind.__new__(kind)
+    try:
+        client.__init__(**options)
+    except errors.KafkaTimeoutError:
+        if kind is not KafkaProducer:  # Its thread and its sockets would stay for good.
+            client._net.close()
+        raise
+    # It takes an option of the first name, but does not pass it on to where it is used.
+    _network(client).cluster.config["allow_auto_create_topics"] = False
+    _network(client).config["socket_connection_setup_timeout_ms"] = setup_ms
+    return client
+
+
+class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    next_fetch_offset: int
+    leader_epoch: int
+
+    def _unpack_records(self, place: Any, records: Any, *_: Any) -> Iterator[batches.Fetched]:
+        payloads, heads, size = [], [], 0
+        while (batch := records.next_batch()) is not None:
+            if batch.magic != 2:
+                raise RunError(f"{place.topic} is in a format from before Kafka 0.11.")
+            if not batch.validate_crc():
+                raise errors.CorruptRecordError(f"{place}, offset {batch.base_offset}")
+            self.leader_epoch = batch.leader_epoch
+            self.next_fetch_offset = max(batch.next_offset, self.next_fetch_offset)
+            if self._is_data(batch):
+                batch._maybe_uncompress()
+                payloads.append(payload := memoryview(batch._buffer)[batch._pos :])
+                appended = batch.max_timestamp if batch.timestamp_type else -1
+                first = batch.base_offset, batch.first_timestamp
+                heads.append((len(payload), batch.records_count, *first, appended))
+                if (size := size + len(payload)) >= 2 * BLOCK_BYTES:  # Well compressed data.
+                    yield self._index(payloads, heads)
+                    payloads, heads, size = [], [], 0
+        yield self._index(payloads, heads)
+        self.drain()
+
+    def _is_data(self, batch: Any) -> bool:
+        if batch.is_transactional:
+            self._consume_aborted_transactions_up_to(batch.last_offset)
+            # Compaction can leave a control batch empty.
+            if batch.records_count and self._contains_abort_marker(batch):
+                self.aborted_producer_ids.discard(batch.producer_id)
+            return not (batch.is_control_batch or self._is_batch_aborted(batch))
+        return not batch.is_control_batch
+
+    def _index(self, payloads: list[memoryview], heads: list[Any]) -> batches.Fetched:
+        if not (found := batches.index(payloads, heads, self.fetch_offset)):
+            raise errors.CorruptRecordError(f"{self.topic_partition}, after {self.fetch_offset}")
+        return batches.Fetched(*found, self.next_fetch_offset, self.leader_epoch)
+
+
+def fetch_in_bulk(consumer: Any) -> None:
+    """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records."""
+    _overwrite(consumer._fetcher, PartitionRecords=_BulkRecords)
+
+
+def seek(consumer: Any, place: TopicPartition, offset: int, epoch: int) -> None:
+    """The consumer's own `seek` takes no epoch, and so would not notice a truncated log."""
+    consumer._subscription.seek(place, OffsetAndMetadata(offset, "", epoch))
+
+
+def never_split(producer: Any) -> None:
+    """Splitting a batch that is too large needs a future for each message. Have it fail instead."""
+    _overwrite(producer._sender, _can_split=lambda batch, error: False)
+
+
+def enqueue(producer: Any, place: TopicPartition, packed: memoryview, count: int) -> Any:
+    """Queue so many packed records as a batch, behind those sent before. Return its future."""
+    if (transactions := producer._transaction_manager) and transactions.is_transactional():
+        transactions.maybe_add_partition_to_transaction(place)
+    records = MemoryRecordsBuilder(2, 0, batch_size=len(packed))  # Full, so `send()` adds no more.
+    builder, now = records._builder, int(time.time() * 1000)
+    builder._buffer += packed
+    _overwrite(builder, _first_timestamp=now, _max_timestamp=now)
+    _overwrite(builder, _num_records=count, _last_offset=count - 1)
+    _overwrite(records, _next_offset=count)
+    batch, accumulator = ProducerBatch(place, records), producer._accumulator
+    sent = FutureRecordMetadata(batch.produce_future, 0, -1, None, -1, -1, -1)
+    with accumulator._tp_lock(place):
+        accumulator._batches[place].append(batch)
+        accumulator._incomplete.add(batch)
+    producer._sender.wakeup()
+    return sent
+
+
+def is_throttled(producer: Any) -> bool:
+    """Whether a broker has told it to wait, because of a quota."""
+    connections = list(_network(producer)._conns.values())
+    return any(each._throttle_time > time.monotonic() for each in connections)
+
+
+def abandon(producer: Any) -> None:
+    """Its `close()` leaves it running if messages are stuck, and fails again when it is freed."""
+    _overwrite(producer, _closed=True)
+    producer._sender.force_close()

@@ -1,0 +1,97 @@
+"""A queue of recent values for each key. All share one pool, and each takes room as it fills."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from online_lr.utils import memory
+from online_lr.utils.arrays import Array, Arrays, Floats, Struct, grown
+from online_lr.utils.jit import inline
+
+RING = np.dtype([(name, "i8") for name in ("start", "capacity", "head", "length")])
+FIRST_CAPACITY = 8
+
+
+class Pool(NamedTuple):
+    rings: Array
+    rows: Floats
+    used: Array
+    """Its one element says how many of the rows are taken."""
+    most: int
+    """Of the rows in a ring."""
+
+
+class Rings:
+    def __init__(self, width: int, most: int) -> None:
+        self.pool = Pool(np.zeros(0, RING), np.zeros((0, width)), np.zeros(1, np.int64), most)
+
+    def reserve(self, keys: int) -> None:
+        if keys > len(self.pool.rings):
+            self.pool = self.pool._replace(rings=grown(self.pool.rings, keys))
+
+    def run(self, work: Callable[[Pool, int], int], count: int) -> None:
+        """`work` takes records from a given one on, and returns the first that found no room."""
+        done = 0
+        while (done := work(self.pool, done)) < count:
+            rows = self.pool.rows
+            advice = "Shorten them, or keep fewer keys with --expire."
+            memory.afford(rows.nbytes, rows.nbytes, "The lags and windows", advice)
+            self.pool = self.pool._replace(rows=grown(rows, len(rows) + 256))
+
+    def save(self, keys: int) -> dict[str, Array]:
+        """Each key's rows in turn, oldest first."""
+        rings = self.pool.rings[:keys]
+        start, capacity, head = (
+            rings[name].repeat(rings["length"]) for name in ("start", "capacity", "head")
+        )
+        age = np.arange(len(start)) - (rings["length"].cumsum() - rings["length"]).repeat(
+            rings["length"]
+        )
+        return {"length": rings["length"], "rows": self.pool.rows[start + (head + age) % capacity]}
+
+    def restore(self, saved: Arrays, keys: int) -> None:
+        lengths, rows = saved["length"], saved["rows"]
+        fits = lengths.shape == (keys,) and ((lengths >= 0) & (lengths <= self.pool.most)).all()
+        if not (fits and rows.shape == (lengths.sum(), self.pool.rows.shape[1])):
+            raise ValueError("a window's rows do not match its keys")
+        rings = np.zeros(keys, RING)
+        rings["start"], rings["capacity"], rings["length"] = (
+            lengths.cumsum() - lengths,
+            lengths,
+            lengths,
+        )
+        self.pool = Pool(rings, np.array(rows, np.float64), np.array([len(rows)]), self.pool.most)
+
+
+@inline
+def make_room(pool: Pool, ring: Struct) -> bool:
+    """For one more row, unless the ring holds the most that it may. False if the pool is full."""
+    if ring.length == ring.capacity and ring.capacity < pool.most:
+        capacity, start = min(max(2 * ring.capacity, FIRST_CAPACITY), pool.most), pool.used[0]
+        if start + capacity > len(pool.rows):
+            return False
+        for age in range(ring.length):
+            for j in range(pool.rows.shape[1]):
+                pool.rows[start + age, j] = pool.rows[place(ring, age), j]
+        ring.start, ring.capacity, ring.head, pool.used[0] = start, capacity, 0, start + capacity
+    return True
+
+
+@inline
+def place(ring: Struct, age: int) -> int:
+    """In the pool, of the row that has `age` older ones."""
+    at = ring.head + age
+    return int(ring.start + (at if at < ring.capacity else at - ring.capacity))
+
+
+@inline
+def push(ring: Struct) -> int:
+    """Add a row, for which there is room. Return its place."""
+    ring.length += 1
+    return place(ring, ring.length - 1)
+
+
+@inline
+def pop(ring: Struct) -> None:
+    ring.head, ring.length = ring.head + 1 if ring.head + 1 < ring.capacity else 0, ring.length - 1
