@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, files, live, matrix
+from benchmarks import accuracy, files, formats, live, matrix
 
 SUITES = {
     "accuracy": accuracy.prices,
@@ -19,6 +19,7 @@ SUITES = {
     "features": files.features,
     "keys": files.keys,
     "backlog": live.backlog,
+    "formats": formats.formats,
     "latency": live.latency,
     "group": live.group,
     "soak": live.soak,

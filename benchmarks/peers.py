@@ -132,17 +132,37 @@ def polars_online_in_memory(path, learner, predict=None):
     print(fastest(lambda: work(frame)))
 
 
-def confluent(address, topic, count, to=None):
+def deserializer(form, registry):
+    """From a framed message to a dict."""
+    from confluent_kafka.schema_registry import SchemaRegistryClient, avro, protobuf
+    from confluent_kafka.serialization import SerializationContext
+    from google.protobuf import descriptor_pb2, message_factory
+
+    client, context = SchemaRegistryClient({"url": registry}), SerializationContext(form, "value")
+    if form == "avro":
+        read = avro.AvroDeserializer(client)
+        return lambda value: read(value, context)
+    names = [*(f"x{j}" for j in range(10)), "y"]
+    fields = [{"name": name, "number": n, "type": 1} for n, name in enumerate(names, start=1)]
+    file = descriptor_pb2.FileDescriptorProto(
+        name="r", message_type=[{"name": "R", "field": fields}]
+    )
+    read = protobuf.ProtobufDeserializer(message_factory.GetMessages([file])["R"])
+    return lambda value: {field.name: x for field, x in read(value, context).ListFields()}
+
+
+def confluent(address, topic, count, to=None, registry=None):
     import confluent_kafka
     import orjson
 
+    decode = deserializer(topic, registry) if registry else orjson.loads
     cluster = {"bootstrap.servers": address}
     consumer = confluent_kafka.Consumer(cluster | {"group.id": "peer", "enable.auto.commit": False})
     consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
     model, left, producer = pipeline(), int(count), to and confluent_kafka.Producer(cluster)
     while left:
         for message in consumer.consume(min(left, 10_000), 1):
-            row, left = learn(model, orjson.loads(message.value())), left - 1
+            row, left = learn(model, decode(message.value())), left - 1
             if to:
                 producer.produce(to, orjson.dumps(row), b"")
         if to:

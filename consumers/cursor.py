@@ -104,6 +104,13 @@ class FileBlock(Block):
     def place(self, index: int) -> str:
         return f"{self.name}, line {self.start.numbering(self.start.line + index + 1)}"
 
+    def address(self, index: int) -> str:
+        return f"{self.stream}@{self.start.line + index}"
+
+    def find(self, address: str) -> int | None:
+        index = int(address.rpartition("@")[2]) - self.start.line
+        return index if 0 <= index < self.count and self.address(index) == address else None
+
 
 def position_of(marks: Sequence[Mark]) -> Position:
     return {"kind": "file", "files": msgspec.to_builtins(sorted(marks, key=lambda m: m.stream))}

@@ -76,6 +76,14 @@ class Block(ABC):
     def place(self, index: int) -> str:
         """Where a person would find this message."""
 
+    @abstractmethod
+    def address(self, index: int) -> str:
+        """What a later run can know this message by."""
+
+    @abstractmethod
+    def find(self, address: str) -> int | None:
+        """The index of that message, if it is in this block."""
+
     def locate(self, indices: Array) -> dict[str, Any]:
         """Columns that tell a program where these messages are."""
         return {"place": [self.place(index) for index in indices]}

@@ -9,6 +9,7 @@ from online_lr.cli.main import main
 from tests import support
 from tools import java
 from tools.broker import Broker
+from tools.registry import Registry
 
 
 class Cli:
@@ -97,3 +98,9 @@ def topic(broker):
     made = Topic(broker.address, f"ticks-{uuid.uuid4().hex[:8]}")
     yield made
     made.close()
+
+
+@pytest.fixture(scope="session")
+def registry(has_java, tmp_path_factory):
+    with Registry(tmp_path_factory.mktemp("registry")) as running:
+        yield running

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from online_lr.utils.arrays import Array
-from online_lr.utils.jit import inline, kernel
+from online_lr.utils.binary import zigzag
+from online_lr.utils.jit import kernel
 
 PLACES = ("key_at", "key_size", "value_at", "value_size")
 MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES, "end")])
@@ -65,12 +66,12 @@ def _find_header(
     """The value under `name`; or, given the `number` of a header, its name."""
     for i in range(len(messages)):
         end = messages[i].end
-        count, at = _varint(buffer, messages[i].value_at + max(messages[i].value_size, 0), end)
+        count, at = zigzag(buffer, messages[i].value_at + max(messages[i].value_size, 0), end)
         for each in range(count):
-            name_size, name_at = _varint(buffer, at, end)
+            name_size, name_at = zigzag(buffer, at, end)
             if not 0 <= name_size <= end - name_at:
                 break
-            size, at = _varint(buffer, name_at + name_size, end)
+            size, at = zigzag(buffer, name_at + name_size, end)
             size = max(size, 0)
             if size > end - at:
                 break
@@ -90,35 +91,21 @@ def _locate(buffer: Array, batches: Array, messages: Array) -> bool:
         end = at + batch.size
         for _ in range(batch.count):
             message, row = messages[row], row + 1
-            length, at = _varint(buffer, at, end)
+            length, at = zigzag(buffer, at, end)
             if not 0 < length <= end - at:
                 return False
             after = at + length
-            delta, at = _varint(buffer, at + 1, after)  # The first byte is unused.
+            delta, at = zigzag(buffer, at + 1, after)  # The first byte is unused.
             message.timestamp = batch.appended if batch.appended >= 0 else batch.timestamp + delta
-            delta, at = _varint(buffer, at, after)
+            delta, at = zigzag(buffer, at, after)
             message.offset = batch.offset + delta
-            message.key_size, message.key_at = _varint(buffer, at, after)
+            message.key_size, message.key_at = zigzag(buffer, at, after)
             if message.key_size > after - message.key_at:
                 return False
             at = message.key_at + max(message.key_size, 0)
-            message.value_size, message.value_at = _varint(buffer, at, after)
+            message.value_size, message.value_at = zigzag(buffer, at, after)
             if max(message.value_size, 0) > after - message.value_at:
                 return False
             at = message.end = after
         at = end
     return True
-
-
-@inline
-def _varint(buffer: Array, at: int, end: int) -> tuple[int, int]:
-    """A zigzag number and the place after it, which is past `end` if it does not fit."""
-    value: Any = 0
-    shift = 0
-    while at < end and shift < 64:
-        byte, at = np.int64(buffer[at]), at + 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return (value >> 1) ^ -(value & 1), at
-        shift += 7
-    return 0, end + 1

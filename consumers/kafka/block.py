@@ -12,6 +12,7 @@ from consumers.kafka.subscription import keyed, spell
 from consumers.lines import gather, spans
 from consumers.source import Block, Position
 from online_lr.utils.arrays import Array
+from online_lr.utils.errors import spelled
 
 KEY, TIMESTAMP, TOPIC, HEADER = "@key", "@timestamp", "@topic", "@header."
 
@@ -60,11 +61,10 @@ class MessageBlock(Block):
             wanted = name.removeprefix(HEADER).encode()
             starts, sizes = batches.header(self._buffer, self._messages, wanted)
         lines = gather(self._buffer, starts, sizes, for_newline=b"\0")
-        if _is_text(lines.replace(b"\n", b"")):
+        if lines.replace(b"\n", b"").decode(errors="surrogateescape").isprintable():
             return lines
         keys = (bytes(self._buffer[at : at + size]) for at, size in zip(starts, sizes, strict=True))
-        shown = (key if _is_text(key) else b"0x" + key.hex().encode() for key in keys)
-        return b"\n".join([*shown, b""])
+        return "".join(f"{spelled(each)}\n" for each in keys).encode()
 
     def position(self, messages: int) -> Position:
         if messages == self.count:
@@ -76,14 +76,17 @@ class MessageBlock(Block):
     def place(self, index: int) -> str:
         return f"{spell(self._places[self._which[index]])}, offset {self.offsets[index]}"
 
+    def address(self, index: int) -> str:
+        place = self._places[self._which[index]]
+        return f"{place.topic}:{place.partition}@{self.offsets[index]}"
+
+    def find(self, address: str) -> int | None:
+        alike = np.flatnonzero(self.offsets == int(address.rpartition("@")[2])).tolist()
+        return next((index for index in alike if self.address(index) == address), None)
+
     def locate(self, indices: Array) -> dict[str, Any]:
         which, found = self._which[indices], {}
         if set(self.name) & set("*,"):
             found["topic"] = np.array([topic for topic, _ in self._places], str)[which]
         found["partition"] = np.array([number for _, number in self._places], int)[which]
         return found | {"offset": self.offsets[indices]}
-
-
-def _is_text(key: bytes) -> bool:
-    """Binary keys, such as integers, are shown in hexadecimal so that they stay distinct."""
-    return key.decode(errors="surrogateescape").isprintable()

@@ -96,6 +96,11 @@ def seek(consumer: Any, place: TopicPartition, offset: int, epoch: int) -> None:
     consumer._subscription.seek(place, OffsetAndMetadata(offset, "", epoch))
 
 
+def finish_rebalance(member: Any) -> None:
+    """One that new partitions have begun is dropped for good, if a `poll()` times out in it."""
+    member._coordinator.request_rejoin()
+
+
 def never_split(producer: Any) -> None:
     """Splitting a batch that is too large needs a future for each message. Have it fail instead."""
     _overwrite(producer._sender, _can_split=lambda batch, error: False)

@@ -19,6 +19,7 @@ from online_lr.inputs.sources import SOURCES, Input
 from online_lr.pipeline.job import Job, Observer
 from online_lr.schema.results import Inspected, Value
 from online_lr.settings import Settings
+from online_lr.settings.options import completed
 from online_lr.utils.errors import UsageError
 from online_lr.utils.files import same_file
 
@@ -49,15 +50,15 @@ class Invocation:
 
 def invocation(arguments: Namespace, given: dict[str, Any], stop: threading.Event) -> Invocation:
     """A command line, completed by its config file."""
-    call = Invocation(arguments, given, arguments.json, stop)
+    call = Invocation(arguments, completed(given), arguments.json, stop)
     if arguments.command == "run":
         from online_lr.cli import config
 
         source, configured = config.load(Path(arguments.config))
         as_json = configured.pop("json", False) or call.as_json
-        return Invocation(arguments, configured | given, as_json, stop, source)
+        return Invocation(arguments, completed(configured | given), as_json, stop, source)
     is_printed = arguments.command == "predict" and not call.as_json
-    return replace(call, given={"output": "-"} | given) if is_printed else call
+    return replace(call, given={"output": "-"} | call.given) if is_printed else call
 
 
 @contextmanager
@@ -121,8 +122,19 @@ def publish(call: Invocation) -> Value:
     from online_lr.publish.command import publish
 
     own, settings = call.arguments, call.settings()
-    with _job(call, Input("replay", (own.file,)), settings) as job:
-        return publish(job, settings, own.topic, own.rate, own.partition_count)
+    of_file = replace(settings, schema=None, schema_registry=None, registry_ca=None)
+    with _job(call, Input("replay", (own.file,)), of_file) as job:
+        return publish(job, settings, own.topic, own.rate, own.partition_count, own.format)
+
+
+def record(call: Invocation) -> Value:
+    from online_lr.record.command import Subscription, record
+    from online_lr.record.log import Log
+
+    own = call.arguments
+    subscription = Subscription.of(own.url, own.send, own.header, own.ping)
+    with Log(Path(own.file), int(own.rotate_at * 10**6), own.keep) as file:
+        return record(subscription, file, call.stop)
 
 
 def refit(call: Invocation) -> Value:
@@ -218,6 +230,6 @@ def predict(call: Invocation) -> Value:
 
 COMMANDS: dict[str, Callable[[Invocation], Value]] = {
     each.__name__: each
-    for each in (demo, publish, refit, compare, inspect, diff, rollback, predict)
+    for each in (demo, publish, record, refit, compare, inspect, diff, rollback, predict)
 }
 COMMANDS |= dict.fromkeys(("run", *SOURCES), online)

@@ -29,6 +29,11 @@ def load(path: Path) -> tuple[Input, dict[str, Any]]:
                 raise ValueError(f"there is no such key. {suggest(name, known, 60)}")
             lines[name] = line
             if (texts := _texts(node)) != []:
+                texts = (
+                    values.expanded(texts)
+                    if isinstance(texts, str)
+                    else [*map(values.expanded, texts)]
+                )
                 value = _value(name, texts, path)
                 given[name] = not value if negated else value
         except ValueError as cause:

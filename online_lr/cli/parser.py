@@ -14,9 +14,9 @@ Parser: TypeAlias = argparse.ArgumentParser
 
 _READING = (o.Task, o.Learning, o.Form, o.Checks)
 _ONLINE = (*_READING, o.Saving, o.Expiring, o.Output)
-_KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Topic, o.Group)
+_KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Schemas, o.Topic, o.Group)
 _SINGLE = (*o.MODEL_OPTIONS, "state", "output", "rejects", "output_topic", "group")
-_FILES = "CSV, JSON, Parquet or Excel; - is stdin"
+_FILES = "CSV, JSON, Parquet, Feather, Avro or Excel; - is stdin"
 _FILES_OR_TOPIC = f"{_FILES}; with --brokers, topics"
 _STATE = "a state folder, or one checkpoint file"
 
@@ -27,6 +27,7 @@ _COMMANDS = {
     "tail FILE": "learn from a file as it grows",
     "kafka TOPIC... --brokers HOST:PORT": "learn from Kafka topics",
     "publish FILE TOPIC --brokers HOST:PORT": "send a file's records to a topic",
+    "record URL FILE": "write a websocket's messages to a file, for tail",
     "refit FILE...": "fit offline by least squares",
     "compare FILE...": "set the online model against offline ones",
     "inspect STATE": "show a checkpoint",
@@ -51,27 +52,45 @@ def _declare(command: str, parser: Parser) -> None:
             _add(parser, *_ONLINE)
         case "tail":
             add("inputs", nargs=1, metavar="FILE")
-            _add(parser, *_ONLINE, o.Live, o.Brokers, without="order sheet")
+            _add(parser, *_ONLINE, o.Live, o.Brokers, without="order sheet table")
         case "kafka":
             add("inputs", nargs="+", metavar="TOPIC", help="in a name, * matches anything")
-            _add(parser, *_KAFKA, without="order sheet")
+            _add(parser, *_KAFKA, without="order sheet table")
         case "publish":
             add("file", metavar="FILE")
             add("topic", metavar="TOPIC", help="created if there is none")
             add("--rate", type=positive, metavar="N", help="records a second (default: no limit)")
             add("--key", action="append", metavar="COL", help="the column for each message's key")
             add("--partition-count", type=whole, default=1, metavar="N", help="for a new topic")
-            _add(parser, o.Form, o.Brokers)
+            formats = ("json", "avro", "protobuf", "json-schema")
+            add("--format", choices=formats, help="all but json need --schema-registry")
+            _add(parser, o.Form, o.Brokers, o.Schemas, without="records")
+        case "record":
+            add("url", metavar="URL", help="ws:// or wss://")
+            add("file", metavar="FILE", help="it gets a message on each line")
+            add(
+                "--send",
+                action="append",
+                default=[],
+                metavar="TEXT",
+                help="to subscribe; repeatable",
+            )
+            add("--header", action="append", default=[], metavar="NAME:VALUE", help="repeatable")
+            add(
+                "--ping", metavar="TEXT", help="send this every 20 seconds, where a server wants it"
+            )
+            add("--rotate-at", type=positive, default=100, metavar="MB", help="(default: 100)")
+            add("--keep", type=whole, metavar="N", help="only so many old files (default: all)")
         case "refit":
             add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
             _add_switch(parser, "guard", False, "leave out what the guard would hold back")
             unused = "learner guard coverage checkpoint_every new_source"
-            _add(parser, o.Fitting, *_READING, o.Saving, o.Brokers, without=unused)
+            _add(parser, o.Fitting, *_READING, o.Saving, o.Brokers, o.Schemas, without=unused)
         case "compare":
             add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
             add("--report", metavar="FILE.html", help="write a page of charts")
             add("--river", action="store_true", help="add river's own regressor as a challenger")
-            _add(parser, *_READING, o.Output, o.Brokers)
+            _add(parser, *_READING, o.Output, o.Brokers, o.Schemas)
         case "inspect":
             add("path", nargs="?", metavar="STATE", help=_STATE)
             add("--at", type=whole, metavar="N", help="checkpoint N rather than the newest")
@@ -144,6 +163,9 @@ def _command(words: list[str]) -> Parser:
 def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and the settings that were given."""
     parser, arguments = _command(words), argparse.Namespace(command=words[0])
+    if "--missing" in words[:-1]:  # Its value looks like an option.
+        at = words.index("--missing")
+        words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
     if unknown := parser.parse_known_intermixed_args(words[1:], arguments)[1]:
         name, hint = unknown[0].partition("=")[0], "Separate names by commas, and quote spaces."
         if name.startswith("-"):

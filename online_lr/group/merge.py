@@ -76,7 +76,8 @@ def _position(parts: list[Position]) -> Position:
         whole[field] = {
             key(whole, p): n for each in parts for p, n in by_place(each, field).items()
         }
-    return whole
+    within = {address: n for each in parts for address, n in each.get("within", {}).items()}
+    return whole | ({"within": within} if within else {})
 
 
 def _keys(partitions: Mapping[int, Checkpoint]) -> list[str]:

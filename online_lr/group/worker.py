@@ -11,6 +11,7 @@ from dataclasses import replace
 import msgspec
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
+from consumers.kafka import internals
 from consumers.kafka.cluster import Cluster
 from consumers.kafka.start import Reading, find_topics
 from consumers.kafka.subscription import Subscription, key
@@ -106,13 +107,6 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
     def run(self) -> GroupResult:
         notify = Notifier(self._job.observers)
         try:
-            if self._topics.is_open:
-                self._member.subscribe(pattern=self._topics.pattern, listener=self)
-            else:
-                self._member.subscribe(self._topics.exact, listener=self)
-            with self._cluster.explaining():
-                for topic in self._watch.topics:  # Or, as leader, it would assign nothing.
-                    self._member.partitions_for_topic(topic)
             while not (self._job.stop.is_set() or self._supervise()):
                 self._stay_a_member()
                 for topic in set(self._topics.exact) - set(self._watch.topics):
@@ -125,6 +119,11 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _stay_a_member(self) -> None:
         with self._cluster.explaining():
+            # kafka-python's own patterns miss later topics.
+            if (topics := set(self._watch.topics)) and topics != self._member.subscription():
+                self._member.subscribe(sorted(topics), listener=self)
+                for topic in topics:  # Or, as leader, it would assign nothing.
+                    self._member.partitions_for_topic(topic)
             try:
                 self._member.poll(100)  # All its partitions are paused.
             except errors.InvalidSessionTimeoutError:
@@ -141,6 +140,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         log.info("This worker holds partitions: %s.", listed(names, 100))
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        internals.finish_rebalance(self._member)
         # Heartbeats wait for this. A task that is too slow is fenced, and its work done again.
         self._release(self._settings.session_timeout.micros / 3e6)
 

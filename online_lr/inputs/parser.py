@@ -7,7 +7,8 @@ from consumers.source import Block
 from online_lr.inputs.batch import Batch
 from online_lr.inputs.formats import times
 from online_lr.inputs.formats.cells import CellReader
-from online_lr.inputs.formats.sniffer import HEAD_LINES, Content, conditions, satisfies
+from online_lr.inputs.formats.conditions import conditions
+from online_lr.inputs.formats.sniffer import HEAD_LINES, Content
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect, Names
 from online_lr.schema.records import Columns, Records
@@ -21,23 +22,23 @@ MAX_TEXT_BYTES = 1000
 
 class Parser:
     def __init__(
-        self,
-        dialect: Dialect,
-        columns: Columns,
-        settings: Settings,
-        fields: tuple[str, ...],
+        self, dialect: Dialect, columns: Columns, settings: Settings, block: Block
     ) -> None:
-        """`fields` are what blocks know besides their text, such as a message's key."""
+        """For blocks like this one."""
         if settings.expire and not columns.time:
             raise UsageError("--expire goes by each record's time. Name its column with --time.")
         self._settings, self._spelling, where = settings, dialect.time, conditions(settings)
-        find = Names([*dialect.names, *fields]).find
+        names = Names(dialect, block.fields())
+
+        def find(name: str) -> str:  # These messages may lack a header that others have.
+            return name if block.has_field(name) else names.find(name)
+
         self.dialect, self._columns = dialect, columns
         inputs = [find(name) for name in columns.present]  # Two spellings may name one column.
         distinct = list(dict.fromkeys(inputs))
         self._repeats = [*map(distinct.index, inputs)] if inputs != distinct else None
         self._key, self._time = columns.key and find(columns.key), list(map(find, columns.time))
-        self._where = {find(name): allowed for name, allowed in where.items()}
+        self._where = {find(name): condition for name, condition in where.items()}
         texts = dict.fromkeys(filter(None, (self._key, *self._time, *self._where)))
         self.used = list(dict.fromkeys([*distinct, *texts]))
         self._read = CellReader(dialect, distinct, list(texts), self._where)
@@ -51,10 +52,14 @@ class Parser:
         if repeats := self._repeats:
             values, faults = values[:, repeats], None if faults is None else faults[:, repeats]
         records = Records(values, reasons, faults, *self._interpret(cells.texts, reasons))
-        lines = np.flatnonzero(reasons != np.uint8(Reason.NOT_A_RECORD))
-        if len(lines) < block.count:
-            records = records[slice(skip, None) if len(lines) == block.count - skip else lines]
-        return Batch(records, self._columns, dialects, block, lines, block.count)
+        rows = messages = np.flatnonzero(reasons != np.uint8(Reason.NOT_A_RECORD))
+        if len(rows) < len(reasons):
+            records = records[slice(skip, None) if len(rows) == len(reasons) - skip else rows]
+        items = None
+        if (owners := cells.owners) is not None:
+            messages, items = owners[rows], rows - owners.searchsorted(owners[rows])
+        text = block.line if isinstance(data, bytes | pl.DataFrame) else data.line
+        return Batch(records, self._columns, dialects, block, text, messages, items, block.count)
 
     def _interpret(
         self, texts: dict[str, pl.Series], reasons: Array
@@ -64,8 +69,9 @@ class Parser:
         def reject(lines: Array, reason: Reason) -> None:
             reasons[lines & (reasons == Reason.NONE)] = reason
 
-        for name, allowed in self._where.items():
-            reject(~satisfies(texts[name], allowed), Reason.FILTERED_OUT)
+        for name, condition in self._where.items():
+            is_whole = (reasons == Reason.NONE) | (reasons == Reason.CONTROL_MESSAGE)
+            reasons[is_whole & ~condition.holds(texts[name])] = Reason.FILTERED_OUT
         for name in filter(None, (self._key, *self._time)):
             sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
             reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)

@@ -30,6 +30,9 @@ class Parses(Protocol[Parsed]):
 
     doubt: str | None
 
+    @property
+    def is_up(self) -> bool: ...
+    def close(self) -> None: ...
     def read(self, block: Block) -> Iterator[Callable[[], Parsed]]: ...
     def insist(self) -> Iterator[Callable[[], Parsed]]: ...
     def finish(self) -> Iterator[Callable[[], Parsed]]: ...
@@ -67,6 +70,10 @@ class Prefetcher(Generic[Parsed]):
             yield item.result() if isinstance(item, Future) else item
             self._on_the_way.popleft()
 
+    @property
+    def is_up(self) -> bool:
+        return self.source.is_up and self._reader.is_up
+
     def lag(self) -> tuple[int, str] | None:
         """The source's, with what has been read from it and not learned yet. Any thread may ask."""
         if lag := self.source.lag():
@@ -76,6 +83,7 @@ class Prefetcher(Generic[Parsed]):
 
     def close(self) -> None:
         self._closing.set()
+        self._reader.close()
         with suppress(queue.Empty):
             while True:
                 self._queue.get_nowait()

@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+import polars as pl
 from msgspec.structs import replace
 
 from consumers.source import Block
 from online_lr.inputs.batch import Batch
 from online_lr.inputs.formats import FORMATS
-from online_lr.inputs.formats.sniffer import HEAD_BYTES, HEAD_LINES, Content, Sniffer, conditions
+from online_lr.inputs.formats.conditions import Condition, conditions
+from online_lr.inputs.formats.sniffer import HEAD_BYTES, HEAD_LINES, Content, Sniffer
 from online_lr.inputs.parser import Parser
+from online_lr.inputs.schemas.decoder import Decoder, advice
 from online_lr.schema.dialect import Dialect, NoRecords, Undecided
 from online_lr.schema.records import Columns
 from online_lr.settings import Settings
@@ -38,11 +42,12 @@ class Reader:
         dialects: dict[int, Dialect],
         live: bool,
         expected: Dialect | None = None,
-        quiet: bool = False,
+        twin_of: "Reader | None" = None,
     ) -> None:
         """`columns` and `dialects` are those that are settled already. The first file that has no
         dialect yet is `expected` to be like this one."""
-        self._expected, self._quiet = expected, quiet
+        self._expected, self._quiet = expected, bool(twin_of)
+        self._decoder: Decoder | None = twin_of._decoder if twin_of else Decoder.of(settings)
         self._settings, self._choose, self._live = settings, choose, live
         self._columns, self._dialects = columns, dialects
         self._where = conditions(settings)
@@ -51,7 +56,6 @@ class Reader:
         self.doubt: str | None = None
         """Why records are being held back, if they are."""
         self._said = ""
-        self._began: int | None = None
 
     def read(self, block: Block) -> Iterator[Parse]:
         """Blocks are held back until their file's dialect is decided."""
@@ -81,7 +85,16 @@ class Reader:
     def twin(self) -> "Reader":
         """Another that starts as this one stands, and says nothing."""
         known = self._columns, self._dialects
-        return Reader(self._settings, self._choose, *known, self._live, self._expected, quiet=True)
+        return Reader(self._settings, self._choose, *known, self._live, self._expected, self)
+
+    @property
+    def is_up(self) -> bool:
+        """False while it waits for a schema registry."""
+        return not self._decoder or self._decoder.is_up
+
+    def close(self) -> None:
+        if self._decoder:
+            self._decoder.close()
 
     def columns_used(self, stream: int) -> list[str] | None:
         """Of a file that is being parsed. Its later blocks need have no others."""
@@ -129,22 +142,17 @@ class Reader:
             # A live feed goes on as it was, whatever a new file's first messages happen to be.
             if self._live and self._columns and before and FORMATS[before.format].SELF_DESCRIBING:
                 return self._columns, replace(before, skip=0)
+            if first.are_messages and (cause := advice(held.blocks, self._decoder)):
+                raise (Undecided if held.lines < 3 else UsageError)(
+                    f"{first.name}: {cause}"
+                ) from None
             raise type(error)(f"{first.name}: {error}") from None
-        if columns.time and not (self._live or self._settings.order):
-            self._check_order(first.name, sniffer.first_time(columns.time))
         return columns, dialect
-
-    def _check_order(self, name: str, start: int | None) -> None:
-        if start is None:
-            log.warning(
-                "The times in %s are unreadable. If it is newest first, give --order.", name
-            )
-        elif self._began is not None and start < self._began:
-            log.warning("%s starts earlier than the file before it. Are they in order?", name)
-        self._began = start
 
     def _text(self, block: Block) -> Content:
         """In UTF-8. A replay has been decoded already, as a whole."""
+        if self._decoder:
+            return self._decoder(block)
         encoding = self._live and self._settings.encoding
         text: Content = (
             block.content.decode(encoding, "replace").encode() if encoding else block.content
@@ -155,28 +163,29 @@ class Reader:
         assert self._columns
         if block.stream not in self._parsers:
             dialect = self._dialects[block.stream]
-            self._parsers[block.stream] = Parser(
-                dialect, self._columns, self._settings, tuple(block.fields())
-            )
+            self._parsers[block.stream] = Parser(dialect, self._columns, self._settings, block)
         return partial(self._parsers[block.stream], block, self._text(block), skip, self._dialects)
 
 
 class _Held:
     """A file's first blocks, and the text of them that its dialect is decided from."""
 
-    def __init__(self, where: dict[str, list[str]]) -> None:
+    def __init__(self, where: dict[str, Condition]) -> None:
         self.blocks: list[Block] = []
         self.lines = self._bytes = self._unwanted = 0
         self._texts: list[bytes] = []
-        of_text = [values for name, values in where.items() if not name.startswith("@")]
+        of_text = [each.allowed for name, each in where.items() if not name.startswith("@")]
         self._signs = [value.encode() for values in of_text for value in values]
 
     def add(self, block: Block, text: Content) -> bool:
         """Hold a block. Return whether it adds anything to the head."""
         self.blocks.append(block)
-        if not isinstance(text, bytes):
+        if isinstance(text, pl.DataFrame):
             self.lines += block.count
             return True
+        if not isinstance(text, bytes):
+            first = np.arange(block.count if self._signs else min(block.count, HEAD_LINES))
+            text = b"\n".join([*text.lines(first), b""])
         self._unwanted += len(text)
         if self._signs and text.startswith(b"{") and self._unwanted < MOST_UNWANTED_BYTES:
             # Of mixed messages, only those that `--where` might keep say anything.
@@ -190,5 +199,5 @@ class _Held:
     def is_enough(self) -> bool:
         return self.lines >= HEAD_LINES or self._bytes > HEAD_BYTES
 
-    def head(self) -> Content:
+    def head(self) -> bytes | pl.DataFrame:
         return b"".join(self._texts) or self.blocks[0].content

@@ -9,7 +9,7 @@ from consumers.replay import Replay
 from consumers.source import Position, Source
 from consumers.tail import NONE_YET, Tail
 from online_lr.settings import Settings
-from online_lr.settings.options import Group, Topic, names_of, spell
+from online_lr.settings.options import Group, Schemas, Topic, names_of, spell
 from online_lr.utils.errors import UsageError, shorten
 
 if TYPE_CHECKING:
@@ -114,9 +114,9 @@ class SourceKind:
 
 
 SOURCES = {
-    "replay": SourceKind(_replay, False, "file", ("order", "sheet")),
+    "replay": SourceKind(_replay, False, "file", ("order", "sheet", "table")),
     "tail": SourceKind(_tail, True, "file", ("start",)),
-    "kafka": SourceKind(_kafka, True, "topic", ("start", *names_of(Topic, Group))),
+    "kafka": SourceKind(_kafka, True, "topic", ("start", *names_of(Topic, Group, Schemas))),
 }
 
 

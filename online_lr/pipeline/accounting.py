@@ -22,19 +22,20 @@ SHOWN = 5
 FIRST_RECORDS, FEWEST_TO_JUDGE = 200, 20
 BARREN_SECONDS, REMIND_SECONDS = 5, 60
 """After so long in which records come and none is learned, a live run says why; and again."""
-FEWEST_TO_WARN, MOST_IN_PASSING = 5, 20_000
+FEWEST_TO_WARN, MOST_HEARTBEATS, MOST_IN_PASSING = 5, 100, 20_000
 
 _IN_PASSING = [
     each.text
     for each in (Reason.FILTERED_OUT, Reason.JOINED, Reason.WARMING_UP, Reason.IN_THE_HISTORY)
 ]
+_FOR_OTHERS = [Reason.FILTERED_OUT, Reason.EMPTY_MESSAGE, Reason.JOINED, Reason.CONTROL_MESSAGE]
 _ADVICE = {
     Reason.MISSING_VALUE: "Choose other --features, or keep one kind of message with --where.",
-    Reason.NOT_A_NUMBER: "Check the columns, and the --decimal mark.",
+    Reason.NOT_A_NUMBER: "Check the columns, the --decimal mark, and --missing.",
     Reason.AMBIGUOUS_NUMBER: "Give --decimal point or --decimal comma.",
     Reason.BROKEN_LINE: "A record is one line, with as many fields as the header.",
     Reason.BAD_TIME: "Check --time and --dates.",
-    Reason.LATE: "Sort the records by time. If each symbol has its own order, give --key.",
+    Reason.LATE: "Sort a file with --order time. If each symbol has its own order, give --key.",
     Reason.STALE_PRICE: "Raise --max-age, or sample into --bar periods.",
     Reason.FILTERED_OUT: "Check the values in --where, or the symbols of --join.",
     Reason.WARMING_UP: "The lags need more records than there are.",
@@ -51,17 +52,21 @@ class Accounting:
         self._fruitful, self._warn_at = Counts(learned=-1), 0.0
         """The counts when a record was last learned."""
         self._latest_fault: Callable[[], str] | None = None
+        self._has_fault = False
+        """Whether that is a bad record, rather than a control message."""
 
     def watch(self, counts: Counts) -> None:
         """Say why a live feed teaches nothing, for as long as that lasts."""
         now, before = time.monotonic(), self._fruitful
         if counts.learned != before.learned:
-            self._fruitful, self._latest_fault = copy.copy(counts), None
+            self._fruitful, self._latest_fault, self._has_fault = copy.copy(counts), None, False
         if counts.learned != before.learned or counts.records == before.records:
             self._warn_at = now + BARREN_SECONDS
         elif now >= self._warn_at:
             skipped = Counter(counts.skipped) - Counter(before.skipped)
             faults = Counter({text: n for text, n in skipped.items() if text not in _IN_PASSING})
+            if faults[Reason.CONTROL_MESSAGE.text] < MOST_HEARTBEATS:
+                del faults[Reason.CONTROL_MESSAGE.text]
             # Most of a mixed feed may be meant for others, but not all of it for long.
             if not faults and skipped.total() >= MOST_IN_PASSING:
                 faults = skipped
@@ -70,12 +75,14 @@ class Accounting:
                 log.warning(
                     "Nothing has been learned from the last %s records: %s were skipped as %r.%s",
                     *(f"{counts.records - before.records:,}", f"{count:,}", text),
-                    f" The latest bad one is {self._latest_fault()}" if self._latest_fault else "",
+                    f" The latest is {self._latest_fault()}" if self._latest_fault else "",
                 )
 
     def add(self, batch: Batch, examples: Examples) -> None:
         if examples.reasons.any():
-            for row in np.flatnonzero(is_bad(examples.reasons))[-1:]:
+            control = (examples.reasons == Reason.CONTROL_MESSAGE) & (not self._has_fault)
+            for row in np.flatnonzero((bad := is_bad(examples.reasons)) | control)[-1:]:
+                self._has_fault = bool(bad[row])
                 self._latest_fault = partial(describe, batch, examples, row)
             self._show(batch, examples)
         if self._to_judge:
@@ -92,7 +99,7 @@ class Accounting:
 
     def _judge(self, batch: Batch, examples: Examples) -> None:
         reasons = examples.reasons
-        aside = np.isin(reasons, [Reason.FILTERED_OUT, Reason.EMPTY_MESSAGE, Reason.JOINED])
+        aside = np.isin(reasons, _FOR_OTHERS)
         rows = np.flatnonzero(~aside)[: self._to_judge]
         self._to_judge, self._judged = self._to_judge - len(rows), self._judged + len(rows)
         for row in rows[is_bad(reasons[rows])]:
@@ -149,7 +156,11 @@ def describe(batch: Batch, examples: Examples, row: int) -> str:
     message, cause = batch.messages[row], Reason(examples.reasons[row]).text
     if (culprit := examples.culprits[row]) >= 0:
         cause += f" in {batch.columns.present[culprit]!r}"
-    text = batch.block.line(message)[:400].decode(errors="replace")
+    text = batch.text(message)[:400].decode(errors="replace")
+    if text.startswith("\0") and batch.block.are_messages:
+        cause += " (it seems to need --schema-registry)"
+    elif "\ufffd" in text[:-1] and not batch.block.are_messages:
+        cause += " (it is not UTF-8: see --encoding)"
     return f"{batch.block.place(message)}: {cause}: {shorten(text, 100)}"
 
 
@@ -161,6 +172,6 @@ def rejects(batch: Batch, examples: Examples, rows: Array) -> pl.DataFrame:
         "place": [block.place(message) for message in messages],
         "reason": [Reason(code).text for code in examples.reasons[rows].tolist()],
         "column": [inputs[culprit] for culprit in examples.culprits[rows].tolist()],
-        "record": [block.line(message).decode(errors="backslashreplace") for message in messages],
+        "record": [batch.text(message).decode(errors="backslashreplace") for message in messages],
     }
     return pl.DataFrame(table, schema=dict.fromkeys(table, pl.String))

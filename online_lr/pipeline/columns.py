@@ -3,7 +3,8 @@
 import logging
 
 from online_lr.features.expressions import names_in, parse
-from online_lr.inputs.formats.sniffer import Sniffer, conditions
+from online_lr.inputs.formats.conditions import conditions
+from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.schema.dialect import Undecided
 from online_lr.schema.records import Columns
 from online_lr.settings import Settings
@@ -24,7 +25,7 @@ def choose(settings: Settings, sniffer: Sniffer, final: bool) -> Columns:
     if settings.join:
         return _joined(settings, time)
 
-    names, find = sniffer.dialect.names, sniffer.names.find
+    names, find = [*sniffer.names.all, *sniffer.dialect.aliases], sniffer.names.find
     target = parse(settings.target, names)
     of_target = [find(name) for name in names_in(target)]
     features = list(settings.features) or _others(settings, sniffer, of_target, time, final)
@@ -51,6 +52,7 @@ def _others(
         taken = taken + sniffer.names.matches(name)
     others = [name for name in sniffer.numeric_columns(final, of_target) if name not in taken]
     if not others and not settings.horizon:
+        sniffer.refuse_garbled(())
         raise Undecided(
             f"No other column holds numbers, of: {listed(sniffer.names.all)}. Name the features, "
             f"or predict the target from its past with --features 'lag({settings.target},1)'."

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.inputs.batch import Batch
+from online_lr.features.expressions import has_window
+from online_lr.inputs.batch import Batch, Within
+from online_lr.inputs.checks import FileChecks
 from online_lr.inputs.prefetch import Prefetcher
 from online_lr.outputs.sink import Sink
 from online_lr.pipeline.accounting import Accounting, describe, rejects
@@ -44,6 +46,10 @@ class Loop(Generic[E]):
         self._saved = saved.replace(arrays={}) if self.model else saved
         self._last: Batch | None = None
         seam = Overlap if job.source.is_live else History
+        self._within: Within = (saved.position or {}).get("within", {})
+        looks_back = any(map(has_window, (self._settings.target, *self._settings.features)))
+        needs_order = bool(looks_back or self._settings.horizon or self._settings.timed)
+        self._check = None if job.source.is_live else FileChecks(self._settings, needs_order)
         self._seam = seam(saved.history_ends, self._settings.dates)
 
     @property
@@ -88,6 +94,9 @@ class Loop(Generic[E]):
         for batch in self.feed:
             if batch is not None and not self.model:
                 self.model = Model(self._saved.replace(columns=batch.columns), self._build)
+            if batch and self._check:
+                self._check(batch)
+            batch = batch.after(self._within) if batch and self._within else batch
             while batch and self.model:
                 size = (checkpointer and checkpointer.room(self.counts.records)) or len(batch)
                 size = min(size, self.model.room(batch.records))
@@ -111,7 +120,7 @@ class Loop(Generic[E]):
         if self._checkpointer:
             self._checkpointer.written(len(batch))
         self._accounting.add(batch, examples)
-        self._last = batch
+        self._last, self._within = batch, batch.within(self._within)
 
     def _write(self, model: Model[E], batch: Batch, examples: Examples) -> None:
         settings, sinks = self._settings, self._sinks
@@ -126,6 +135,7 @@ class Loop(Generic[E]):
                 sinks["output"].write(rows)
             if settings.output_topic:
                 places = batch.block.locate(batch.messages[records])
+                places |= {} if batch.items is None else {"item": batch.items[records]}
                 sinks["topic"].write(rows.hstack(pl.DataFrame(places)))
 
     def result(self, most: int | None = None) -> Result[Any]:
@@ -136,7 +146,7 @@ class Loop(Generic[E]):
         keys = self.model.features.key_count if self.model and self._settings.key else 0
         unsaved, age = (checkpointer.unsaved, checkpointer.age) if checkpointer else (0, None)
         progress = min(source.bytes_read / size, 1) if size else None
-        return Health(keys, self.feed.lag(), source.is_up, unsaved, age, progress)
+        return Health(keys, self.feed.lag(), self.feed.is_up, unsaved, age, progress)
 
     def place(self) -> Place:
         """Where the feed and the outputs stand, after the last record that was learned."""
@@ -144,8 +154,11 @@ class Loop(Generic[E]):
         ours = [role for role, sink in self._sinks.items() if last is not None or not sink.is_stale]
         written = {role: length for role in ours if (length := self._sinks[role].written())}
         read = before if last is None else last
+        position = read.position
+        if last is not None and position and self._within:
+            position = position | {"within": self._within}
         return {
-            "position": read.position,
+            "position": position,
             "dialects": read.dialects,
             "outputs": before.outputs | written,
             "history_ends": self._seam.ends(),

@@ -11,8 +11,6 @@ from online_lr.schema.records import HistoryEnds, Records
 from online_lr.utils.arrays import Array
 
 MOST_PARTS, MARGIN = 20, 1000
-FIRST_DATE = 365 * 86_400 * 10**6
-"""Earlier times are times of day, or counters, which may start again in the live feed."""
 
 
 class History:
@@ -41,7 +39,7 @@ class History:
             self._ends = dict(self._ends)
             for key, time, count in zip(last["key"], found, last["count"], strict=True):
                 before, ties = self._ends.get(key, (times.NO_TIME, 0))
-                if time > FIRST_DATE:
+                if time > times.FIRST_DATE:
                     self._ends[key] = time, count + ties * (time == before)
         return self._ends
 

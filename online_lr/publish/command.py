@@ -10,6 +10,7 @@ from online_lr.inputs.prefetch import Prefetcher
 from online_lr.outputs.producer import Producer
 from online_lr.pipeline.job import Job
 from online_lr.publish.encoder import Encoder
+from online_lr.publish.schemas import Rewriter
 from online_lr.schema.results import Published
 from online_lr.settings import Settings
 from online_lr.settings.connection import connection
@@ -20,9 +21,11 @@ SENDS_A_SECOND = 1000
 
 
 def publish(
-    job: Job, settings: Settings, topic: str, rate: float | None, partitions: int
+    job: Job, settings: Settings, topic: str, rate: float | None, partitions: int, form: str | None
 ) -> Published:
     sent, broken, stop = 0, 0, job.stop
+    has_schema = settings.schema or settings.schema_registry or form not in (None, "json")
+    rewrite = Rewriter(settings, topic, form) if has_schema else None
     with ExitStack() as stack:
         source = job.source.open(settings, None, None)
         feed = stack.enter_context(closing(Prefetcher(source, Encoder(settings))))
@@ -31,6 +34,7 @@ def publish(
         try:
             for messages, left_out in filter(None, takewhile(lambda _: not stop.is_set(), feed)):
                 broken += left_out
+                messages = rewrite(messages) if rewrite and messages else messages
                 if messages and not sent:  # Only now, so that a mistake leaves no topic behind.
                     cluster.ensure(topic, partitions)
                     started = time.monotonic()

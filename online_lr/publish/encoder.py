@@ -1,5 +1,6 @@
 """The records of a file as JSON messages."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from consumers.source import Block
 from online_lr.inputs.formats.cells import CellReader, Cells
-from online_lr.inputs.formats.sniffer import Content, Sniffer
+from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.outputs.messages import Messages, json_lines
 from online_lr.schema.counts import Reason, is_bad
 from online_lr.settings import Settings
@@ -19,9 +20,10 @@ class Encoder:
     """For a `Prefetcher`: each block's records as messages, and its count of broken lines."""
 
     doubt: str | None = None
+    is_up = True
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings = dataclasses.replace(settings, records="none")  # Messages go whole.
         self._encode: Callable[[Block, int], tuple[Messages, int]] | None = None
 
     def read(self, block: Block) -> Iterator[Callable[[], tuple[Messages, int]]]:
@@ -37,6 +39,9 @@ class Encoder:
 
     insist = finish
 
+    def close(self) -> None:
+        pass
+
 
 def _encode(read: CellReader, key: str | None, block: Block, skip: int) -> tuple[Messages, int]:
     cells = read(block, block.content, skip)
@@ -47,7 +52,7 @@ def _encode(read: CellReader, key: str | None, block: Block, skip: int) -> tuple
 
 def _reader(sniffer: Sniffer, key: str | None) -> CellReader:
     """For all of a table. Other records go as they are, so one field shows if they are whole."""
-    dialect = replace(sniffer.dialect, decimal=sniffer.decimal)
+    dialect = replace(sniffer.dialect, decimal=sniffer.decimal, missing=sniffer.missing)
     names = list(dict.fromkeys(dialect.names))
     if dialect.format != "table":
         return CellReader(dialect, [], [key or names[0]], {})
@@ -56,7 +61,7 @@ def _reader(sniffer: Sniffer, key: str | None) -> CellReader:
     return CellReader(dialect, numeric, sorted(set(names) - set(numeric)), {})
 
 
-def _as_json(content: Content, read: CellReader, cells: Cells) -> bytes:
+def _as_json(content: bytes | pl.DataFrame, read: CellReader, cells: Cells) -> bytes:
     """A line for each of a block's."""
     if isinstance(content, pl.DataFrame):  # JSON has no bytes.
         return json_lines(content.with_columns(pl.col(pl.Binary).bin.encode("base64")))

@@ -35,7 +35,8 @@ class Reason(IntEnum):
     OUTLIER = 17
     STUCK = 18
     IN_THE_HISTORY = 19
-    NOT_A_RECORD = 20  # An empty row or a header. It goes no further than the reader.
+    CONTROL_MESSAGE = 20
+    NOT_A_RECORD = 21  # An empty row or a header. It goes no further than the reader.
 
     @property
     def text(self) -> str:

@@ -9,6 +9,8 @@ from online_lr.utils.errors import UsageError, listed, suggest
 
 MAX_COLUMNS = 10_000
 EPOCH, SERIAL = "epoch", "serial"
+ITEM = "record"
+"""Where a message has several records, the first step of the paths to their own fields."""
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 
 
@@ -24,7 +26,7 @@ class Spelling(msgspec.Struct, frozen=True):
     """How a file writes its times."""
 
     format: str
-    """A strptime pattern, `epoch`, or `serial` for a spreadsheet's day numbers."""
+    """A strptime pattern, `epoch` or its unit, or `serial` for a spreadsheet's day numbers."""
     day_first: bool
 
 
@@ -37,10 +39,20 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
     separator: str = ","
     header: list[str] = []
     """The header's cells. A line that repeats them is not a record."""
+    title: str = ""
+    """The letters of what stands above the header."""
+    short_by: int = 0
+    """How many of the last columns the records may lack."""
+    aliases: dict[str, str] = {}
+    """Other names that columns go by."""
     skip: int = 0
     """The lines above the first record."""
     paths: dict[str, list[str | int]] = {}
     """Where each name is in a JSON message."""
+    records: list[str] = []
+    """Where the records are in a JSON message, unless it is one. See `formats.nesting`."""
+    missing: list[str] = []
+    """More spellings of a missing value."""
     quoted: list[str] = []
     """JSON fields that hold strings."""
     flags: list[str] = []
@@ -52,9 +64,15 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
         first = {name: place for place, name in reversed(list(enumerate(self.names)))}
         return [first[name] for name in names]
 
+    def is_envelope(self, name: str) -> bool:
+        return bool(self.records) and name in self.paths and self.paths[name][0] != ITEM
+
     def describe(self) -> str:
         if self.format != "table":
-            facts = ["JSON" if self.format == "json" else "Parquet"]
+            facts = ["JSON" if self.format == "json" else "typed columns"]
+            if self.records:
+                where = ".".join(step for step in self.records if step != "*")
+                facts.append(f"records in {where or 'arrays'}")
         else:
             facts = [f"{len(self.names):,} column{'s' * (len(self.names) != 1)}"]
             if len(self.names) > 1:
@@ -63,6 +81,8 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
                 facts.append(f"records from line {self.skip + 1}")
         if self.decimal == ",":
             facts.append("decimal commas")
+        if self.missing:
+            facts.append(f"{' and '.join(self.missing)} as missing")
         if self.time:
             kinds = {EPOCH: "times as numbers", SERIAL: "spreadsheet dates"}
             facts.append(kinds.get(self.time.format, f"times as {self.time.format}"))
@@ -72,16 +92,17 @@ class Dialect(msgspec.Struct, frozen=True, omit_defaults=True):
 class Names:
     """A file's columns, as users refer to them. Case and spacing count only where they must."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.all = list(names)
+    def __init__(self, dialect: Dialect, fields: Sequence[str] = ()) -> None:
+        """`fields` are what the source knows of a message besides its bytes."""
+        self.all, self._aliases = [*dialect.names, *fields], dialect.aliases
         self._folded: dict[str, list[str]] = {}
-        for name in names:
+        for name in (*self.all, *self._aliases):
             self._folded.setdefault(fold(name), []).append(name)
 
     def matches(self, name: str) -> list[str]:
         name = name.removeprefix("`").removesuffix("`")
         alike = self._folded.get(fold(name), [])
-        return [each for each in alike if each == name] or alike
+        return [self._aliases.get(n, n) for n in [each for each in alike if each == name] or alike]
 
     def find(self, name: str) -> str:
         if len(found := self.matches(name)) > 1:

@@ -179,6 +179,12 @@ class Published(Value, frozen=True):
     broken: int
 
 
+class Recorded(Value, frozen=True):
+    file: str
+    messages: int
+    gaps: int
+
+
 class HistoryEntry(Value, frozen=True):
     """A kept checkpoint, with one key's model. A damaged one has only the first two fields."""
 

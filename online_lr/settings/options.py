@@ -9,6 +9,7 @@ from online_lr.settings.values import (
     Span,
     addresses,
     condition,
+    counting,
     duration,
     encoding,
     fraction,
@@ -61,7 +62,11 @@ class Task:
     time: tuple[str, ...] = option((), names, "COL", "the record's time, or DATE,TIME columns")
     key: str | None = option(None, str.strip, "COL", "keep a model for each value of this column")
     where: tuple[str, ...] = option(
-        (), condition, "FIELD=VALUE", "keep only matching records; repeatable", repeats=True
+        (),
+        condition,
+        "FIELD=VALUE",
+        "keep only matching records, or with != the others; repeatable",
+        repeats=True,
     )
     horizon: Span | None = option(None, whole_span, "N", "forecast N records, or 5m, ahead")
     max_gap: Span | None = option(
@@ -102,9 +107,19 @@ class Form:
     separator: str | None = option(None, separator, "CHAR", "the character between fields")
     decimal: str | None = choice(None, "point|comma", "the decimal mark")
     dates: str | None = choice(None, "day-first|month-first", "how to read 01/02/2024")
-    order: str | None = choice(None, "oldest-first|newest-first", "how the file is sorted")
+    time_unit: str | None = choice(None, "s|ms|us|ns", "the unit of times that are numbers")
+    missing: tuple[str, ...] = option((), names, "A,B", "more spellings of a missing value")
+    records: str | None = option(
+        None, str.strip, "PATH", "the array in a JSON message whose items are the records, or none"
+    )
+    order: str | None = choice(
+        None, "oldest-first|newest-first|time", "how the file is sorted; or sort it by time"
+    )
     encoding: str | None = option(None, encoding, "NAME", "the text encoding (default: utf-8)")
-    sheet: str | None = option(None, str, "NAME", "the sheet of a workbook (default: the first)")
+    sheet: str | None = option(
+        None, str, "NAME", "the sheet of a workbook (default: the first table)"
+    )
+    table: int | None = option(None, counting, "N", "which of the tables in one file")
 
 
 @dataclass(frozen=True)
@@ -162,12 +177,26 @@ class Brokers:
     """Kafka connection (passwords come from $KAFKA_PASSWORD and $KAFKA_KEY_PASSWORD)."""
 
     brokers: tuple[str, ...] = option((), addresses, "HOST:PORT", "one or more brokers")
+    kafka_config: str | None = option(None, path, "FILE", "a client.properties to connect with")
     tls: bool = flag(False, "connect with TLS")
     tls_ca: str | None = option(None, path, "FILE", "trust this authority; implies --tls")
     tls_cert: str | None = option(None, path, "FILE", "a client certificate; implies --tls")
     tls_key: str | None = option(None, path, "FILE", "that certificate's private key")
-    sasl: str | None = choice(None, "PLAIN|SCRAM-SHA-256|SCRAM-SHA-512", "how to log in")
+    sasl: str | None = choice(
+        None, "PLAIN|SCRAM-SHA-256|SCRAM-SHA-512|OAUTHBEARER|AWS_MSK_IAM", "how to log in"
+    )
     username: str | None = option(None, str, "NAME", "the SASL user (default: $KAFKA_USERNAME)")
+    token_url: str | None = option(None, str.strip, "URL", "where OAUTHBEARER gets its tokens")
+    token_scope: str | None = option(None, str.strip, "SCOPE", "what it asks for there")
+
+
+@dataclass(frozen=True)
+class Schemas:
+    """Avro, Protobuf and JSON Schema (log in with $SCHEMA_REGISTRY_USERNAME and _PASSWORD)."""
+
+    schema_registry: str | None = option(None, str.strip, "URL", "for messages with a schema's id")
+    registry_ca: str | None = option(None, path, "FILE", "trust this authority for the registry")
+    schema: str | None = option(None, path, "FILE", "a .avsc or .proto, for messages with no id")
 
 
 @dataclass(frozen=True)
@@ -204,7 +233,19 @@ class Fitting:
 
 @dataclass(frozen=True)
 class Settings(
-    Task, Learning, Form, Checks, Saving, Expiring, Output, Live, Brokers, Topic, Group, Fitting
+    Task,
+    Learning,
+    Form,
+    Checks,
+    Saving,
+    Expiring,
+    Output,
+    Live,
+    Brokers,
+    Schemas,
+    Topic,
+    Group,
+    Fitting,
 ):
     """A whole run."""
 
@@ -240,7 +281,10 @@ def names_of(*groups: type) -> tuple[str, ...]:
 
 
 _NEEDS = {"tls_key": "tls_cert", "session_timeout": "group", "metrics_host": "metrics_port"}
-_NEEDS |= dict.fromkeys(("output_topic", "group", *names_of(Brokers)[1:]), "brokers")
+_NEEDS |= dict.fromkeys(
+    ("output_topic", "group", *names_of(Brokers)[1:], *names_of(Schemas)), "brokers"
+)
+_NEEDS |= {"registry_ca": "schema_registry", "token_scope": "token_url"}
 """Options that would do nothing without another."""
 _NEEDS_WITH_TARGET = dict.fromkeys(("bar", "max_age", "price"), "join") | {"expire": "key"}
 """With no target, the other may yet come from a checkpoint."""
@@ -269,6 +313,15 @@ def parse(name: str, given: str | Sequence[str]) -> Any:
     return read(",".join(items)) if items else ()
 
 
+def completed(given: dict[str, Any]) -> dict[str, Any]:
+    """With the addresses that a `--kafka-config` holds, unless they are given."""
+    if not given.get("kafka_config"):
+        return given
+    from online_lr.settings.properties import addresses_in
+
+    return addresses_in(given["kafka_config"]) | given
+
+
 def from_python(given: Mapping[str, Any], allowed: Collection[str] = OPTIONS) -> Settings:
     chosen = {}
     for name, value in given.items():
@@ -280,6 +333,7 @@ def from_python(given: Mapping[str, Any], allowed: Collection[str] = OPTIONS) ->
                 chosen[name] = parse(name, list(map(str, value)) if is_list else str(value))
             except ValueError as cause:
                 raise UsageError(f"{name}={value!r}: {cause}") from None
+    chosen = completed(chosen)
     return Settings(**chosen, given=frozenset(chosen))
 
 

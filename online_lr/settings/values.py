@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -63,6 +64,20 @@ def whole(text: str, most: int = 2**31 - 1) -> int:
     return int(text)
 
 
+def counting(text: str) -> int:
+    if not (number := whole(text)):
+        raise ValueError("expected a whole number above 0")
+    return number
+
+
+def expanded(text: str) -> str:
+    """With the value of each environment variable that is named as in `${HOME}`."""
+    try:
+        return re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]], text)
+    except KeyError as error:
+        raise ValueError(f"the variable {error.args[0]} is not set") from None
+
+
 def wholes(text: str) -> tuple[int, ...]:
     return tuple(map(whole, names(text)))
 
@@ -105,8 +120,8 @@ def addresses(text: str) -> tuple[str, ...]:
 
 def condition(text: str) -> str:
     name, equals, value = text.partition("=")
-    if not (equals and name.strip()):
-        raise ValueError("expected FIELD=VALUE")
+    if not (equals and name.strip(" !")):
+        raise ValueError("expected FIELD=VALUE or FIELD!=VALUE")
     return f"{name.strip()}={value.strip()}"
 
 

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,10 +28,11 @@ def safe(text: object, lines: bool = False) -> str:
 
 def suggest(name: str, known: Iterable[str], most: int = 12) -> str:
     """A sentence that offers the names nearest to `name`, or else lists what there is."""
-    folded = {candidate.casefold(): candidate for candidate in known if candidate}
-    if near := difflib.get_close_matches(name.casefold(), folded, n=3):
-        return f"Did you mean {' or '.join(repr(folded[match]) for match in near)}?"
-    return f"There are: {listed(folded.values(), most)}."
+    names = list(dict.fromkeys(filter(None, known)))
+    near = difflib.get_close_matches(name.casefold(), set(map(str.casefold, names)), n=3)
+    if found := [each for match in near for each in names if each.casefold() == match]:
+        return f"Did you mean {' or '.join(map(repr, found))}?"
+    return f"There are: {listed(names, most)}."
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -42,3 +44,20 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def spelled(data: bytes) -> str:
+    """A binary key, such as an integer, is shown in hexadecimal so that it stays distinct."""
+    text = data.decode(errors="surrogateescape")
+    return text if text.isprintable() else f"0x{data.hex()}"
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the import of a library that is installed only with an extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise UsageError(
+            f"This needs {error.name}. Install it with: pip install 'online-lr[{extra}]'"
+        ) from None

@@ -168,8 +168,8 @@ def test_parquet_and_excel(cli, expected, rows):
 
 @pytest.mark.parametrize("order", ["", "--order newest-first"])
 def test_a_long_parquet_file_is_read_by_the_columns_in_use(cli, order, monkeypatch):
-    monkeypatch.setattr("online_lr.inputs.files.parquet.BLOCK_BYTES", 1)
-    monkeypatch.setattr("online_lr.inputs.files.parquet.ROWS_IN_A_READ", 3000)
+    monkeypatch.setattr("online_lr.inputs.files.columnar.BLOCK_BYTES", 1)
+    monkeypatch.setattr("online_lr.inputs.files.columnar.ROWS_IN_A_READ", 3000)
     x = pl.Series(range(9000)) % 17 * 0.5
     columns = {"spare": x * x, "^x.*$": x, "y": (x * 2).scatter(8500, None), "side": x > 3}
     flat = pl.DataFrame(columns).with_columns(pl.col("side").cast(pl.String), (x % 3).alias("a.b"))
@@ -304,7 +304,7 @@ def test_an_order_that_cannot_be_checked_or_runs_backwards_gets_a_warning(cli):
     Path("2").write_text(table(rows=ROWS[30:]))
     Path("3").write_text(table(time="week %W"))
     cli("replay 2 1 --target close")
-    assert "1 starts earlier" in cli.messages
+    assert "out of order, as at 1, line 2" in cli.messages
     cli("replay 3 --target close --time date")
     assert "are unreadable" in cli.messages
 

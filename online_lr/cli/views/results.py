@@ -32,6 +32,7 @@ from online_lr.schema.results import (
     OnlineModel,
     Predicted,
     Published,
+    Recorded,
     Refit,
     Result,
 )
@@ -189,3 +190,7 @@ def predict(result: Predicted) -> Parts:
 def publish(result: Published) -> Parts:
     left_out = f", and left out {result.broken:,} broken lines" if result.broken else ""
     yield line(f"Sent {result.sent:,} records to {result.topic}{left_out}.")
+
+
+def record(result: Recorded) -> Parts:
+    yield line(f"Wrote {result.messages:,} messages to {result.file}. Gaps: {result.gaps:,}.")

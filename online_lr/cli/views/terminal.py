@@ -14,6 +14,7 @@ _VIEWS: dict[type, Callable[[Any], Parts]] = {
     kinds.Compared: results.compare,
     kinds.Predicted: results.predict,
     kinds.Published: results.publish,
+    kinds.Recorded: results.record,
     kinds.Inspected: checkpoints.inspect,
     kinds.Diff: checkpoints.diff,
     kinds.RolledBack: checkpoints.rollback,

@@ -1,38 +1,33 @@
-"""Open a file as it comes (compressed, a workbook, a JSON array, newest first) as lines."""
+"""Open a file as it comes (compressed, a workbook, a JSON document, newest first) as lines."""
 
 import codecs
+import json
 import logging
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from io import BufferedIOBase, BytesIO
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
 import polars as pl
-import zstandard
-from zlib_ng import gzip_ng, zlib_ng
 
 from consumers import replay
 from consumers.cursor import Cursor, FileBlock, Mark
-from consumers.source import BLOCK_BYTES, OtherSource
-from online_lr.inputs.files import backwards, json_array, parquet
+from consumers.source import OtherSource
+from online_lr.inputs.files import columnar, json_document, ordering
+from online_lr.inputs.files.archives import DAMAGE, UNPACKERS
+from online_lr.inputs.formats import stacked
+from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-_DAMAGE: Any = (
-    EOFError,
-    zlib_ng.error,
-    gzip_ng.BadGzipFile,
-    zstandard.ZstdError,
-    pl.exceptions.PolarsError,
-)
-_GZIP, _ZSTD, _PARQUET = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PAR1"
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_QUOTED_LINE = re.compile(rb'^(?:\xef\xbb\xbf)?"((?:[^"\n]|"")*)"[;\t]*\r?$', re.M)
+"""As a spreadsheet saves a table that it has taken for one column."""
 
 
 class Opener:
@@ -55,48 +50,68 @@ class Opener:
             raise (error if is_named else UsageError(f"{start.path}: {error}")) from None
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
             raise UsageError(f"Cannot read {start.path}: {error.strerror}.") from None
-        except _DAMAGE as error:
+        except (*DAMAGE, pl.exceptions.PolarsError) as error:
             raise UsageError(f"{start.path} is damaged or cut short: {error}") from None
 
     def _blocks(
         self, file: IO[bytes], start: Cursor, saved: Mark | None, stack: ExitStack
     ) -> Iterator[tuple[FileBlock, int]]:
-        piped = replay.is_pipe(file)
+        piped, settings = replay.is_pipe(file), self._settings
         head, chunks = _peek(replay.pipe_chunks(file) if piped else replay.file_chunks(file))
-        if head.startswith((_GZIP, _ZSTD, _PARQUET, _ZIP, _OLD_EXCEL)):
+        if sign := next(filter(head.startswith, (*UNPACKERS, *columnar.SCANNERS)), None):
             if piped or not isinstance(file.name, str) or start.path == "standard input":
                 file = _spooled(chunks, stack)
             file.seek(0)
-            if head.startswith(_PARQUET):
-                yield from parquet.blocks(file.name, start, saved, self._settings, self._wanted)
+            if sign in columnar.SCANNERS:
+                yield from columnar.blocks(file.name, sign, start, saved, settings, self._wanted)
                 return
-            chunks = self._unpacked(file, head)
-        head, chunks = _peek(self._as_lines(chunks))
+            chunks = UNPACKERS[sign](file, settings)
+        head, chunks = _peek(self._as_lines(chunks, piped))
 
-        if (skip := backwards.header_lines(head, self._settings)) is not None:
+        if settings.table:
+            above, text = _table(b"".join(chunks), settings)
+            head, chunks, start = text, iter([text]), replace(start, numbering=lambda n: n + above)
+        inner, numbering = None, start.numbering
+        if settings.order == "time":
+            chunks, inner = ordering.sort(head, chunks, settings, _spooled((), stack))
+        elif (skip := ordering.header_lines(head, settings)) is not None:
             log.info("%s is newest first, so it is read from its end.", start.path)
-            chunks, numbering = backwards.reverse(chunks, skip, _spooled((), stack))
-            start = replace(start, numbering=numbering)
+            chunks, inner = ordering.reverse(chunks, skip, _spooled((), stack))
+        start = replace(start, numbering=lambda n: numbering(inner(n))) if inner else start
         for block in replay.blocks(chunks, start, saved):
             yield block, file.tell() if file.seekable() else 0
 
-    def _unpacked(self, file: IO[bytes], head: bytes) -> Iterator[bytes]:
-        if head.startswith(_GZIP):
-            return _pieces(gzip_ng.open(file))
-        if head.startswith(_ZSTD):
-            return _unzstd(file)
-        from online_lr.inputs.files import workbook
-
-        return iter([workbook.as_csv(file, self._settings.sheet)])
-
-    def _as_lines(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        """UTF-8, with a record on each line."""
-        if encoding := self._settings.encoding:
-            chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
+    def _as_lines(self, chunks: Iterator[bytes], piped: bool) -> Iterator[bytes]:
+        """UTF-8, with a message on each line."""
         head, chunks = _peek(chunks)
+        if (encoding := self._settings.encoding) in (None, "utf-16", "utf-32"):
+            encoding = json.detect_encoding(head)
+        if encoding and not encoding.startswith("utf-8"):
+            head, chunks = _peek(map(str.encode, codecs.iterdecode(chunks, encoding, "replace")))
         if b"\n" not in head and b"\r" in head.rstrip():
             return (chunk.replace(b"\r", b"\n") for chunk in chunks)
-        return json_array.lines(chunks) if json_array.is_one(head) else chunks
+        first = head[:4096].split(b"\n")[:3]
+        if first[2:] and all(_QUOTED_LINE.match(line) and b"," in line for line in first):
+            whole = (block.content for block in replay.blocks(chunks, Cursor("the file", 0), None))
+            return (_QUOTED_LINE.sub(lambda m: m[1].replace(b'""', b'"'), each) for each in whole)
+        if json_document.is_one(head, piped):
+            return json_document.lines(chunks, self._settings)
+        return chunks
+
+
+def _table(text: bytes, settings: Settings) -> tuple[int, bytes]:
+    """The one that `--table` chooses, and how many lines stand above it."""
+    lines, start = text.decode(errors="replace").split("\n"), 0
+    for number in range(1, (settings.table or 0) + 1):
+        dialect = Sniffer("\n".join([*lines[start:][:2000], ""]).encode(), settings).dialect
+        size = stacked.next_table(lines[start + dialect.skip :], dialect)
+        end = start + dialect.skip + size if size else None
+        if number == settings.table:
+            return start, b"\n".join([*text.split(b"\n")[start:end], b""])
+        if not end:
+            break
+        start = end
+    raise UsageError(f"--table {settings.table}: the last is number {number}.")
 
 
 def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -104,29 +119,8 @@ def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head, chain([head], chunks)
 
 
-def _pieces(stream: BufferedIOBase) -> Iterator[bytes]:
-    while chunk := stream.read(BLOCK_BYTES):
-        yield chunk + stream.readline(BLOCK_BYTES)
-
-
 def _spooled(chunks: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
     file = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
     file.writelines(chunks)
     file.flush()
     return file
-
-
-def _unzstd(file: IO[bytes]) -> Iterator[bytes]:
-    """Frame by frame, since zstandard's own reader takes a file that is cut short for whole."""
-    frame, text = zstandard.ZstdDecompressor().decompressobj(), bytearray()
-    for data in iter(lambda: file.read(1 << 13), b""):  # So little cannot unpack to over 270 MB.
-        while data:
-            frame = zstandard.ZstdDecompressor().decompressobj() if frame.eof else frame
-            text += frame.decompress(data)
-            data = frame.unused_data
-        if len(text) >= BLOCK_BYTES:
-            yield from _pieces(BytesIO(text))
-            text.clear()
-    if not frame.eof:
-        raise EOFError("it ends in the middle of a frame")
-    yield bytes(text)

@@ -1,4 +1,4 @@
-"""Read some columns out of a block: all its lines quickly, and the doubtful ones again."""
+"""Read some columns out of a block: all its records quickly, and the doubtful ones again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from online_lr.inputs.formats import FORMATS, numbers, table
-from online_lr.inputs.formats.sniffer import Content, satisfies
+from online_lr.inputs.formats import FORMATS, markers, numbers, table
+from online_lr.inputs.formats.conditions import Condition
+from online_lr.inputs.formats.sniffer import Content
+from online_lr.inputs.formats.splitter import Splitter
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect
 from online_lr.utils.arrays import Array, Floats, usable_rows
@@ -19,94 +21,144 @@ if TYPE_CHECKING:
 
 @dataclass
 class Cells:
-    """A row for each line."""
+    """A row for each message, or for each of the records in them."""
 
     values: Floats
     texts: dict[str, pl.Series]
     reasons: Array
-    """What is wrong with the line as a whole."""
+    """What is wrong with the row as a whole."""
     faults: Array | None = None
     """What is wrong with each of the values."""
+    owners: Array | None = None
+    """Each row's message, where one may have several."""
+
+    def blame(self, where: Array | tuple[Array | slice, ...], causes: Array | Reason) -> None:
+        if self.faults is None:
+            self.faults = np.zeros(self.values.shape, np.uint8, order="F")
+        self.faults[where] = causes
 
 
-@dataclass(frozen=True)
 class CellReader:
-    dialect: Dialect
-    numeric: Sequence[str]
-    texts: Sequence[str]
-    """Those that blocks know besides their text, such as a message's key, may be among them."""
-    where: Mapping[str, list[str]]
+    def __init__(
+        self,
+        dialect: Dialect,
+        numeric: Sequence[str],
+        texts: Sequence[str],
+        where: Mapping[str, Condition],
+    ) -> None:
+        """Names that the dialect lacks are the blocks' own fields, such as a message's key."""
+        self.dialect, self.numeric, self._where = dialect, numeric, where
+        self._form = FORMATS[dialect.format]
+        self._values = [name for name in numeric if name in dialect.names]
+        self._texts = [name for name in texts if name in dialect.names]
+        self._fields = [name for name in (*numeric, *texts) if name not in dialect.names]
+        self._markers = (
+            markers.as_numbers(dialect.missing, dialect.decimal) if dialect.missing else ()
+        )
+        keys = {str(path[0]) for path in dialect.paths.values()}
+        self._split = Splitter(dialect.records, keys) if dialect.records else None
 
     def __call__(self, block: "Block", data: Content, skip: int) -> Cells:
         """`data` is the block's content, in UTF-8. Its first `skip` lines are no records."""
-        written = [name for name in self.texts if not block.has_field(name)]
-        cells, doubtful = self._read_fast(block, data, written)
+        fields, owners = {name: _as_text(block.field(name)) for name in self._fields}, None
+        if self._split:
+            data, owners, verdicts = self._split(_lines(data))
+            fields = {name: column.gather(owners) for name, column in fields.items()}
+        cells, doubtful = self._read_fast(
+            data, block.count if owners is None else len(owners), fields
+        )
+        if owners is not None:
+            cells.owners, cells.reasons = owners, verdicts
+            doubtful &= verdicts == Reason.NONE
         doubtful[:skip] = False
         if len(again := np.flatnonzero(doubtful)):
-            self._read_leniently(_pick(block, data, again), again, written, cells)
+            self._read_leniently(_pick(block, data, again), again, cells)
+        if len(self._values) < len(self.numeric):
+            self._add_numeric_fields(cells)
+        if len(self._markers) and (is_marker := np.isin(cells.values, self._markers)).any():
+            cells.values[is_marker] = np.nan
+            cells.blame(is_marker, Reason.MISSING_VALUE)
         cells.reasons[:skip] = Reason.NOT_A_RECORD
         if block.are_messages:  # Unlike an empty row, every message is accounted for.
-            empty = block.spans[2] == 0
+            empty = (block.spans[2] == 0)[slice(None) if owners is None else owners]
             empty[skip:] |= cells.reasons[skip:] == Reason.NOT_A_RECORD
             cells.reasons[empty] = Reason.EMPTY_MESSAGE
         return cells
 
-    def _read_fast(self, block: "Block", data: Content, written: list[str]) -> tuple[Cells, Array]:
-        """Read all lines as if they were clean, and say which are in doubt."""
-        form, count = FORMATS[self.dialect.format], block.count
+    def _read_fast(
+        self, data: Content, count: int, fields: dict[str, pl.Series]
+    ) -> tuple[Cells, Array]:
+        """Read all rows as if they were clean, and say which are in doubt."""
         try:
-            floats, read, doubtful = form.parse_fast(
-                data, count, self.dialect, self.numeric, written
+            floats, read, doubtful = self._form.parse_fast(
+                data, count, self.dialect, self._values, self._texts
             )
             values = floats.to_numpy(order="fortran", writable=True)
-            values = values.reshape(count, len(self.numeric))  # With no columns, it has no rows.
+            values = values.reshape(count, len(self._values))  # With no columns, it has no rows.
         except pl.exceptions.PolarsError:
-            values = np.full((count, len(self.numeric)), np.nan, order="F")
-            read = [pl.Series(dtype=pl.String).clear(count)] * len(written)
+            values = np.full((count, len(self._values)), np.nan, order="F")
+            read = [pl.Series(dtype=pl.String).clear(count)] * len(self._texts)
             doubtful = np.ones(count, bool)
         doubtful |= ~usable_rows(values)
 
-        texts = dict(zip(written, read, strict=True))
-        texts |= {name: _as_text(block.field(name)) for name in self.texts if block.has_field(name)}
-        if form.SELF_DESCRIBING:
+        texts = dict(zip(self._texts, read, strict=True)) | fields
+        if self._form.SELF_DESCRIBING:
             absent = {name: cells.is_null().to_numpy() for name, cells in texts.items()}
             for missing in absent.values():
                 doubtful |= missing
-            for name, allowed in self.where.items():  # Other kinds of message need no second look.
-                doubtful &= satisfies(texts[name], allowed) | absent[name]
+            for name, condition in self._where.items():  # Other kinds need no second look.
+                doubtful &= condition.holds(texts[name]) | absent[name]
         return Cells(values, texts, np.zeros(count, np.uint8)), doubtful
 
-    def _read_leniently(
-        self, rows: pl.Series | pl.DataFrame, lines: Array, written: list[str], cells: Cells
-    ) -> None:
-        """Put `rows`, which are these lines of the block, in the place of their first reading."""
-        dialect, width, count = self.dialect, len(self.numeric), len(cells.reasons)
-        names = [*self.numeric, *written]
-        read, cells.reasons[lines] = FORMATS[dialect.format].parse_lenient(rows, dialect, names)
+    def _read_leniently(self, rows: pl.Series | pl.DataFrame, lines: Array, cells: Cells) -> None:
+        """Put `rows`, which are these of the block's, in the place of their first reading."""
+        dialect, width, count = self.dialect, len(self._values), len(cells.reasons)
+        read, cells.reasons[lines] = self._form.parse_lenient(
+            rows, dialect, self._values, self._texts
+        )
 
         order = np.arange(count)
         order[lines] = count + np.arange(len(lines))
-        for name, column in zip(written, read[width:], strict=True):
+        for name, column in zip(self._texts, read[width:], strict=True):
             cells.texts[name] = pl.concat([cells.texts[name], column]).gather(order)
         columns = [
             numbers.flags_as_numbers(column) if name in dialect.flags else column
-            for name, column in zip(self.numeric, read[:width], strict=True)
+            for name, column in zip(self._values, read[:width], strict=True)
         ]
         if columns:
-            parsed, causes = numbers.parse(pl.concat(columns), dialect.decimal)
+            parsed, causes = self._numbers(pl.concat(columns))
             cells.values[lines] = parsed.reshape(width, -1).T
             if causes.any():
-                cells.faults = np.zeros(cells.values.shape, np.uint8, order="F")
-                cells.faults[lines] = causes.reshape(width, -1).T
+                cells.blame(lines, causes.reshape(width, -1).T)
+
+    def _numbers(self, cells: pl.Series) -> tuple[Floats, Array]:
+        return numbers.parse(markers.blanked(cells, self.dialect.missing), self.dialect.decimal)
+
+    def _add_numeric_fields(self, cells: Cells) -> None:
+        own, faults = [name in self._values for name in self.numeric], cells.faults
+        cells.values, values = np.empty((len(cells.reasons), len(own)), order="F"), cells.values
+        cells.values[:, own], cells.faults = values, None
+        cells.blame((slice(None), np.array(own)), Reason.NONE if faults is None else faults)
+        for at, name in enumerate(self.numeric):
+            if not own[at]:
+                cells.values[:, at], causes = self._numbers(cells.texts[name])
+                cells.blame((slice(None), np.array(at)), causes)
 
 
-def _pick(block: "Block", data: Content, lines: Array) -> pl.Series | pl.DataFrame:
+def _lines(data: Content) -> list[bytes]:
+    assert not isinstance(data, pl.DataFrame)
+    return data.split(b"\n")[:-1] if isinstance(data, bytes) else data.lines(np.arange(data.count))
+
+
+def _pick(block: "Block", data: Content, rows: Array) -> pl.Series | pl.DataFrame:
     """Some of a block's records, as its format's `parse_lenient` takes them."""
     if isinstance(data, pl.DataFrame):
-        return data[lines]
-    if data is block.content and len(lines) < block.count // 16:
-        return table.split_lines(b"".join(block.line(line) + b"\n" for line in lines))
-    return table.split_lines(data).gather(lines)
+        return data[rows]
+    if not isinstance(data, bytes):
+        return table.split_lines(b"\n".join([*data.lines(rows), b""]))
+    if len(rows) < block.count // 16 and data is block.content:
+        return table.split_lines(b"".join(block.line(row) + b"\n" for row in rows))
+    return table.split_lines(data).gather(rows)
 
 
 def _as_text(field: bytes | Array) -> pl.Series:

@@ -1,29 +1,29 @@
 """Lines of JSON. A column is a path into the message, such as `data.b` or `1.c.0`."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from online_lr.inputs.formats import numbers
+from online_lr.inputs.formats import documents, nesting, numbers
+from online_lr.inputs.formats.documents import ABSENT, Path
+from online_lr.inputs.formats.nesting import dotted
+from online_lr.inputs.formats.splitter import Splitter
 from online_lr.schema.counts import Reason
-from online_lr.schema.dialect import MAX_COLUMNS, Dialect, Undecided
+from online_lr.schema.dialect import ITEM, MAX_COLUMNS, Dialect, Undecided
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError
 
-Path: TypeAlias = tuple[str | int, ...]
+if TYPE_CHECKING:
+    from online_lr.inputs.schemas.decoder import Decoded
 
 SELF_DESCRIBING = True
-MAX_DEPTH = 32
-MAX_ITEMS = 100
-"""How far into an array a name can reach."""
+MOST_SAMPLED = 2000
 
-_decode_fast = msgspec.json.Decoder().decode
 _check = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -38,48 +38,92 @@ def _is_json(lines: Sequence[str]) -> bool:
 def sniff(
     lines: Sequence[str], settings: Settings, before: Dialect | None
 ) -> tuple[Dialect, dict[str, pl.Series], Array] | None:
-    if settings.columns or settings.separator or not _is_json(lines):
+    is_table = settings.columns and all(type(documents.decode(n)) is Reason for n in lines[:3])
+    if is_table or settings.separator or not _is_json(lines):
         if lines and lines[0].strip() in ("{", "["):
-            raise UsageError(
-                "This JSON is spread over lines. Give one array of records, or one on each line."
-            )
+            raise UsageError("This JSON is spread over lines. Give a message on each line.")
         return None
+    messages, numbering, around = list(map(documents.decode, lines)), np.arange(len(lines)), {}
+    if records := nesting.find(messages, settings):
+        around = nesting.envelope(messages, records)
+        text, numbering, _ = Splitter(records, around)([line.encode() for line in lines])
+        split = text.decode().split("\n", MOST_SAMPLED)[:-1]
+        messages, numbering = list(map(documents.decode, split)), numbering[:MOST_SAMPLED]
+    found = _fields(messages, numbering)
+    paths, aliases = _names(list(found), records, around, settings.columns)
+    quoted = [n for n, path in paths.items() if any(type(v) is str for v in found[path].values())]
+    sample = {
+        name: pl.Series(
+            [documents.text(found[path].get(n)) for n in range(len(messages))], dtype=pl.String
+        )
+        for name, path in paths.items()
+    }
+    dialect = Dialect(
+        "json",
+        list(paths),
+        aliases=aliases,
+        paths={name: list(path) for name, path in paths.items()},
+        records=list(records or ()),
+        quoted=quoted,
+    )
+    return dialect, sample, numbering
+
+
+def _fields(messages: Sequence[Any], lines: Array) -> dict[Path, dict[int, Any]]:
+    """The values at each path, by their message."""
     found: dict[Path, dict[int, Any]] = {}
     problem = "There are no JSON messages with fields in them."
-    for number, line in enumerate(lines):
-        message = _decode(line)
+    for number, (message, line) in enumerate(zip(messages, lines + 1, strict=True)):
         if message is Reason.NESTED_TOO_DEEPLY:
-            problem = f"Line {number + 1} is nested too deeply. Keep it under 900 levels."
-        for count, (path, value) in enumerate(_leaves(message, ())):
+            problem = f"Line {line} is nested too deeply. Keep it under 900 levels."
+        for count, (path, value) in enumerate(documents.leaves(message)):
             if count == MAX_COLUMNS:
-                raise UsageError(f"Line {number + 1} has more fields than the limit of {count:,}.")
+                raise UsageError(f"Line {line} has more fields than the limit of {count:,}.")
             if path in found or len(found) < MAX_COLUMNS:
                 found.setdefault(path, {})[number] = value
     if not found:
         raise Undecided(problem)
-    paths = {".".join(map(str, path)): path for path in found}
-    quoted = [n for n, path in paths.items() if any(type(v) is str for v in found[path].values())]
-    sample = {
-        name: pl.Series([_text(found[path].get(n)) for n in range(len(lines))], dtype=pl.String)
-        for name, path in paths.items()
-    }
-    lists = {name: list(path) for name, path in paths.items()}
-    return Dialect("json", list(paths), paths=lists, quoted=quoted), sample, np.arange(len(lines))
+    return found
 
 
-def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, dict | list):
-        if len(path) < MAX_DEPTH:
-            items = value.items() if isinstance(value, dict) else enumerate(value[:MAX_ITEMS])
-            for step, inner in items:
-                yield from _leaves(inner, (*path, _valid(step) if type(step) is str else step))
-    elif path:
-        yield path, value
+def _names(
+    paths: list[Path],
+    records: nesting.Steps | None,
+    around: dict[str, Path],
+    columns: Sequence[str],
+) -> tuple[dict[str, Path], dict[str, str]]:
+    """Each column's path, and its other names. A record's own fields come first, and have the short
+    ones. `columns` name the places in a row."""
+    own = (
+        {p[1:]: p for p in paths if p[0] == ITEM and p[1:]}
+        if records
+        else dict(zip(paths, paths, strict=True))
+    )
+    by_place: dict[Path, str] = {(place,): name for place, name in enumerate(columns)}
+    named = {by_place.get(inner, ".".join(map(str, inner))): path for inner, path in own.items()}
+    aliases: dict[str, str] = {}
+    if records:
+        aliases = {dotted((*records, name), each): name for name in named for each in ("0", None)}
+        for key, *rest in (path for path in paths if path[0] in around):
+            whole = (*around[str(key)], *rest)
+            name = f"message.{dotted(whole)}" if dotted(whole) in named else dotted(whole)
+            named[name] = (key, *rest)
+            aliases = {
+                dotted(whole, "0"): name,
+                dotted((around[str(key)][-1], *rest)): name,
+            } | aliases
+    return named, {alias: name for alias, name in aliases.items() if alias not in named}
 
 
 def parse_fast(
-    data: bytes, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
+    data: "bytes | Decoded",
+    count: int,
+    dialect: Dialect,
+    values: Sequence[str],
+    texts: Sequence[str],
 ) -> tuple[pl.DataFrame, list[pl.Series], Array]:
+    if not isinstance(data, bytes):
+        return data.columns(*([tuple(dialect.paths[n]) for n in each] for each in (values, texts)))
     kinds = {n: pl.String if n in dialect.quoted or n in texts else pl.Float64 for n in values}
     kinds |= dict.fromkeys(texts, pl.String)
     schema: dict[str, Any] = {}
@@ -131,53 +175,19 @@ def _is_sound(line: bytes) -> bool:
 
 
 def parse_lenient(
-    lines: pl.Series, dialect: Dialect, names: Sequence[str]
+    lines: pl.Series, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
-    messages = [_decode(line) for line in lines]
+    """A message that has none of the `values` is of another kind, such as a heartbeat."""
+    messages = list(map(documents.decode, lines))
     reasons = np.array([m if type(m) is Reason else 0 for m in messages], np.uint8)
-    mark = "," if dialect.decimal == "," else "."
+    mark, is_control = "," if dialect.decimal == "," else ".", (reasons == 0) & bool(values)
     columns = []
-    for name in names:
+    for name in (*values, *texts):
         cells = messages
         for step in dialect.paths[name]:
-            cells = [_enter(cell, step) for cell in cells]
-        columns.append(pl.Series([_text(cell, mark) for cell in cells], dtype=pl.String))
+            cells = [documents.enter(cell, step) for cell in cells]
+        if name in values and is_control.any():
+            is_control &= np.array([cell is ABSENT for cell in cells])
+        columns.append(pl.Series([documents.text(cell, mark) for cell in cells], dtype=pl.String))
+    reasons[is_control] = Reason.CONTROL_MESSAGE
     return columns, reasons
-
-
-def _decode(line: str) -> Any:
-    """A message, or the `Reason` why the line is none."""
-    if not (line := line.lstrip("\ufeff").strip().removesuffix(",")):
-        return Reason.NOT_A_RECORD
-    try:
-        try:
-            message = _decode_fast(line)
-        except ValueError:  # Python's own parser also takes NaN and Infinity, as it writes them.
-            message = json.loads(line)
-    except RecursionError:
-        return Reason.NESTED_TOO_DEEPLY
-    except ValueError:
-        return Reason.BROKEN_LINE
-    return message if isinstance(message, dict | list) else Reason.BROKEN_LINE
-
-
-def _enter(value: Any, step: str | int) -> Any:
-    if type(value) is dict:
-        return value.get(step)
-    return value[step] if type(value) is list and type(step) is int and step < len(value) else None
-
-
-def _text(value: Any, decimal: str = ".") -> str | None:
-    """A value spelled as polars spells it."""
-    if value is None:
-        return None
-    if type(value) is str:
-        return value if value.isascii() else _valid(value)
-    if type(value) is float:
-        return repr(value).removesuffix(".0").replace(".", decimal)
-    return "[…]" if isinstance(value, dict | list) else str(value).lower()
-
-
-def _valid(text: str) -> str:
-    """JSON can spell half a character, which UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()

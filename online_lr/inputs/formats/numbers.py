@@ -45,6 +45,8 @@ def parse(cells: pl.Series, decimal: str | None) -> tuple[Floats, Array]:
 
 def as_floats(cells: pl.Series) -> pl.Series:
     """Null wherever a cell is not a plain number."""
+    if cells.dtype.is_decimal():  # By way of its digits, it is rounded once, as in a text file.
+        cells = cells.cast(pl.String)
     return cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
 
 

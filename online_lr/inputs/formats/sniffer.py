@@ -1,16 +1,17 @@
 """Work out from a file's head how it is written and what its columns hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from online_lr.inputs.formats import FORMATS, numbers, times
+from online_lr.inputs.formats import FORMATS, markers, numbers, times
+from online_lr.inputs.formats.conditions import conditions
 from online_lr.inputs.formats.time_columns import evident, with_clock
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import EPOCH, Dialect, Names, Spelling, Undecided
@@ -19,11 +20,15 @@ from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError, shorten
 
-Content: TypeAlias = bytes | pl.DataFrame
+if TYPE_CHECKING:
+    from online_lr.inputs.schemas.decoder import Decoded
+
+Content: TypeAlias = "bytes | pl.DataFrame | Decoded"
 
 HEAD_LINES = 2000
 HEAD_BYTES = 1 << 20
-_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
+_INDEX = re.compile(r"(?i)index|level_0|row|#")
 
 
 def _head_of(data: bytes) -> list[str]:
@@ -48,7 +53,7 @@ class Sniffer:
 
     def __init__(
         self,
-        content: Content,
+        content: bytes | pl.DataFrame,
         settings: Settings,
         before: Dialect | None = None,
         fields: tuple[str, ...] = (),
@@ -58,12 +63,15 @@ class Sniffer:
         head = _head_of(content) if isinstance(content, bytes) else content.head(HEAD_LINES)
         found = (form.sniff(head, settings, before) for form in FORMATS.values())
         self.dialect, self.sample, self.lines = next(filter(None, found))
+        known = before.missing if before else []
+        self.missing = list(settings.missing or dict.fromkeys(self.dialect.missing + known))
+        self.sample = {n: markers.blanked(cells, self.missing) for n, cells in self.sample.items()}
         self.settings, self.before, self.fields = settings, before, fields
         self.is_self_describing: bool = FORMATS[self.dialect.format].SELF_DESCRIBING
 
     @cached_property
     def names(self) -> Names:
-        return Names([*self.dialect.names, *self.fields])
+        return Names(self.dialect, self.fields)
 
     @cached_property
     def _first(self) -> dict[str, list[str]]:
@@ -86,7 +94,9 @@ class Sniffer:
 
     @cached_property
     def _times(self) -> list[str]:
-        return evident(self._first)
+        asked = [self.settings.target, *self.settings.features, self.settings.key or ""]
+        found = evident(self._first, [n for each in asked for n in self.names.matches(each)])
+        return sorted(found, key=self.dialect.is_envelope)
 
     def time_columns(self) -> list[str]:
         """Those that the user named, or else the evident ones."""
@@ -102,7 +112,7 @@ class Sniffer:
         if (where := self.settings.where) and not self._kept.any():
             raise Undecided(f"No record so far has {' and '.join(where)}. Check --where.")
         rows = self._kept.copy()
-        for name in beside if self.is_self_describing else ():
+        for name in set(beside) & set(self.sample) if self.is_self_describing else ():
             rows &= self.sample[name].is_not_null().to_numpy()
         reasons = self._reasons[:, rows if rows.any() else self._kept]
         missing = reasons == Reason.MISSING_VALUE
@@ -122,7 +132,13 @@ class Sniffer:
 
     @cached_property
     def _candidates(self) -> list[str]:
-        return [n for n in self.sample if n not in self._times and not _UNNAMED.fullmatch(n)]
+        aside = {*self._times, *filter(self.dialect.is_envelope, self.sample)}
+        return [name for name in self.sample if not (name in aside or self._is_index(name))]
+
+    def _is_index(self, name: str) -> bool:
+        if _INDEX.fullmatch(name) and all(cell.isdecimal() for cell in self._first[name]):
+            return bool((np.diff(np.array(self._first[name], float)) > 0).all())
+        return bool(_UNNAMED.fullmatch(name))
 
     @cached_property
     def _reasons(self) -> Array:
@@ -135,9 +151,9 @@ class Sniffer:
     @cached_property
     def _kept(self) -> Array:
         kept = np.ones(len(self.lines), bool)
-        for name, wanted in conditions(self.settings).items():
+        for name, condition in conditions(self.settings).items():
             if (found := self.names.find(name)) in self.sample:
-                kept &= satisfies(self.sample[found], wanted)
+                kept &= condition.holds(self.sample[found])
         if self.is_self_describing:
             present = [cells.is_not_null().to_numpy() for cells in self.sample.values()]
             kept &= np.any(present, axis=0)
@@ -145,7 +161,7 @@ class Sniffer:
 
     def direction(self) -> int:
         """1 if the sample is oldest first, -1 if it is newest first, and 0 if it does not say."""
-        if self.settings.order:
+        if self.settings.order in ("oldest-first", "newest-first"):
             return -1 if self.settings.order == "newest-first" else 1
         if not (names := self.time_columns()):
             return 0
@@ -155,23 +171,30 @@ class Sniffer:
             raise self._ask_for_dates(names)
         return sum(ways)
 
-    def first_time(self, asked: list[str]) -> int | None:
-        """The time of the sample's first records, or None if it is unreadable."""
-        names = list(map(self.names.find, asked))
-        for spelling in self._spellings(names)[:1]:
-            read = times.parse(self._stamps(names).head(20), spelling)
-            return int(known[0]) if len(known := read[read != times.NO_TIME]) else None
-        return None
-
     def _stamps(self, names: list[str]) -> pl.Series:
         return times.join([self.sample[name] for name in names])
 
     def _spellings(self, names: list[str]) -> list[Spelling]:
-        if names[0] in self.fields:
-            return [Spelling(EPOCH, True)]
+        if self.settings.time_unit or names[0] in self.fields:
+            return [Spelling(self.settings.time_unit or EPOCH, True)]
         found = times.spellings(self._stamps(names), names[0], self.settings.dates)
         known = self.before.time if self.before else None
         return [known] if known and known in found else found
+
+    def spelling(self, clock: list[str]) -> Spelling:
+        """The one way in which the times in these columns can be read."""
+        if not (found := self._spellings(clock)):
+            example = shorten(str(self._stamps(clock).drop_nulls().first()), 40)
+            raise Undecided(f"Column {clock[0]!r} holds no readable times: {example!r}.")
+        if len(found) > 1:
+            raise self._ask_for_dates(clock)
+        is_guessed = found[0].format == EPOCH and clock[0] in self.sample
+        if is_guessed and times.may_be_since_midnight(self._stamps(clock)):
+            raise UsageError(
+                f"The times in {clock[0]!r} could be milliseconds since midnight, or seconds "
+                "since 1970. Give --time-unit ms or --time-unit s."
+            )
+        return found[0]
 
     def _ask_for_dates(self, names: list[str]) -> UsageError:
         return UsageError(
@@ -182,27 +205,42 @@ class Sniffer:
     def conclude(self, columns: Columns) -> Dialect:
         """The whole dialect, for a run that reads these columns."""
         inputs = [self.names.find(name) for name in columns.present]
-        if misused := set(inputs) & set(self.fields):
-            raise UsageError(f"{misused.pop()} can be the key or the time, but is no number.")
         clock = [self.names.find(name) for name in columns.time]
         others = [self.names.find(n) for n in (columns.key, *conditions(self.settings)) if n]
+        used, inputs = {*inputs, *clock, *others}, [name for name in inputs if name in self.sample]
+        self.refuse_garbled(used)
         self.refuse_ambiguous(inputs)
-        spelling = None
-        if columns.timed:
-            if not (found := self._spellings(clock)):
-                example = shorten(str(self._stamps(clock).drop_nulls().first()), 40)
-                raise Undecided(f"Column {clock[0]!r} holds no readable times: {example!r}.")
-            if len(found) > 1:
-                raise self._ask_for_dates(clock)
-            spelling = found[0]
-        flags = [name for name in inputs if numbers.is_flag(self._first[name])]
-        dialect = replace(self.dialect, decimal=self.decimal, time=spelling, flags=flags)
+        dialect = replace(
+            self.dialect,
+            decimal=self.decimal,
+            time=self.spelling(clock) if columns.timed else None,
+            flags=[name for name in inputs if numbers.is_flag(self._first[name])],
+            missing=self.missing or self._markers(inputs),
+            aliases={alias: name for alias, name in self.dialect.aliases.items() if name in used},
+        )
         if not self.is_self_describing:
             return dialect
-        used = {*inputs, *clock, *others}
         paths = {name: path for name, path in dialect.paths.items() if name in used}
         quoted = [name for name in dialect.quoted if name in paths]
         return replace(dialect, names=list(paths), paths=paths, quoted=quoted)
+
+    def _markers(self, inputs: list[str]) -> list[str]:
+        suspects = [n for n in inputs if self.sample[n].str.contains("-99", literal=True).any()]
+        values = [numbers.parse(self.sample[name], self.decimal)[0] for name in suspects]
+        return markers.evident(np.array(values).T) if values else []
+
+    def refuse_garbled(self, used: Collection[str]) -> None:
+        """Bytes that are not UTF-8, in a column that is used or looks as if it held numbers."""
+        for name, cells in self._first.items():
+            garbled = [cell for cell in cells if "\ufffd" in cell]
+            matters = name in used or not (
+                self.settings.features or re.search("[a-z]", str(garbled[:1]))
+            )
+            if 4 * len(garbled) > len(cells) and matters:
+                raise Undecided(
+                    f"{shorten(garbled[0], 40)!r} in column {name!r} is not UTF-8. "
+                    "Give --encoding, such as cp1252."
+                )
 
     def refuse_ambiguous(self, inputs: list[str]) -> None:
         if not inputs or self.decimal not in (None, numbers.EITHER):
@@ -224,16 +262,3 @@ class Sniffer:
                 "ambiguous: its mark could be a decimal one or could group thousands. "
                 "Give --decimal point or --decimal comma."
             )
-
-
-def conditions(settings: Settings) -> dict[str, list[str]]:
-    """The values that `--where` allows for each field."""
-    allowed: dict[str, list[str]] = {}
-    for each in settings.where:
-        name, _, value = each.partition("=")
-        allowed.setdefault(name, []).append(value)
-    return allowed
-
-
-def satisfies(cells: pl.Series, allowed: list[str]) -> Array:
-    return cells.str.strip_chars().is_in(allowed).fill_null(False).to_numpy()

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from online_lr.inputs.formats import header, numbers
+from online_lr.inputs.formats import header, markers, numbers
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect
 from online_lr.settings import Settings
@@ -24,8 +25,9 @@ def sniff(
     asked = symbols or [settings.target, *settings.features, settings.key or ""]
     wanted = [name for name in (*asked, *settings.time) if name]
     dialect = header.sniff(lines, wanted, settings.separator, settings.columns, before)
+    dialect = replace(dialect, missing=markers.declared(lines[: dialect.skip]))
     names = list(dict.fromkeys(dialect.names))
-    cells, reasons = parse_lenient(pl.Series(lines[dialect.skip :]), dialect, names)
+    cells, reasons = parse_lenient(pl.Series(lines[dialect.skip :]), dialect, [], names)
     good = np.flatnonzero(reasons == Reason.NONE)
     sample = dict(zip(names, pl.DataFrame(cells)[good].get_columns(), strict=True))
     return dialect, sample, good + dialect.skip
@@ -43,11 +45,12 @@ def parse_fast(
         data = data.replace(b".", _HIDDEN_POINT.encode())
     floats, strings = dialect.places(values), dialect.places(texts)
     # A line is too short if its last field is empty, and too long if it has one after that.
-    wanted = dict.fromkeys((width - 1, width), False) | dict.fromkeys(floats, True)
+    last = width - 1 - dialect.short_by
+    wanted = dict.fromkeys((last, width), False) | dict.fromkeys(floats, True)
     frame = _read(data, dialect, wanted | dict.fromkeys(strings, False), quotes)
     if frame.height != count:
         raise pl.exceptions.ComputeError("the rows are not the lines")
-    doubtful = _nulls(frame[str(width - 1)]) | ~_nulls(frame[str(width)])
+    doubtful = _nulls(frame[str(last)]) | ~_nulls(frame[str(width)])
     read = [frame[str(place)] for place in strings]
     if commas:
         read = [cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) for cells in read]
@@ -64,7 +67,7 @@ def _nulls(cells: pl.Series) -> Array:
 
 
 def parse_lenient(
-    lines: pl.Series, dialect: Dialect, names: Sequence[str]
+    lines: pl.Series, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
     separator, width = dialect.separator, len(dialect.names)
     mark = _escaped(separator)
@@ -74,7 +77,7 @@ def parse_lenient(
     fields = bare.str.count_matches(separator, literal=True) + 1
     trimmed = bare.str.strip_chars_end(separator + " ")
     filled = trimmed.str.count_matches(separator, literal=True) + 1
-    whole = sound & (fields >= width) & (filled <= width)
+    whole = sound & (fields >= width - dialect.short_by) & (filled <= width)
     reasons = np.where(whole.to_numpy(), Reason.NONE, Reason.BROKEN_LINE).astype(np.uint8)
     reasons[lines.str.contains(rf'^[\s"{mark}]*$').to_numpy()] = Reason.NOT_A_RECORD
     if dialect.header:
@@ -86,7 +89,7 @@ def parse_lenient(
     lines = lines.zip_with(whole, pl.Series([""]))
     if lines.str.contains(' "|" ').any():
         lines = lines.str.replace_all(rf" *({_QUOTED}) *", "${1}")
-    places = dialect.places(names)
+    places = dialect.places([*values, *texts])
     frame = _read(_joined(lines), dialect, dict.fromkeys(places, False), quotes=True)
     return [frame[str(index)] for index in places], reasons
 

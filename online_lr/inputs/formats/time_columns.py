@@ -1,21 +1,40 @@
 """Recognise the columns that hold a record's time, from their names and first cells."""
 
 import re
+from collections.abc import Collection
 
-from online_lr.inputs.formats.times import CLOCK, DATE
+import numpy as np
+
+from online_lr.inputs.formats.times import CLOCK, COMPACT, DATE, direction
 
 _DAY = rf"{DATE}(?!.*:)|\d{{8}}$"
 _NAME = re.compile(r"(?i)(^|[^a-z])(date|time|datetime|timestamp|ts|unix|epoch|day)([^a-z]|$)")
 _PLAIN_NAME = re.compile(r"(?i)\W*(date|time|datetime|timestamp|ts)\W*")
 
 
-def evident(first: dict[str, list[str]]) -> list[str]:
-    """From each column's first cells, those that plainly hold a time, best first."""
+def evident(first: dict[str, list[str]], asked: Collection[str]) -> list[str]:
+    """From each column's first cells, those that plainly hold a time, best first. Those that are
+    `asked` for as numbers need a time's name."""
     dates = [name for name, cells in first.items() if _most_match(DATE, cells)]
     clocks = [name for name, cells in first.items() if _most_match(CLOCK, cells)]
     numbered = [name for name, cells in first.items() if _is_numbered_time(name, cells)]
     # Of several dates, such as a trade's and an expiry's, the one named as the time wins.
-    return sorted(dates + numbered + clocks, key=lambda name: not _PLAIN_NAME.fullmatch(name))
+    found = sorted(dates + numbered + clocks, key=lambda name: not _PLAIN_NAME.fullmatch(name))
+    others = {name: cells for name, cells in first.items() if cells and name not in asked}
+    found = found or [name for name, cells in others.items() if _runs_like_a_time(cells)][:1]
+    return found or [name for name in others if _PLAIN_NAME.fullmatch(name)][:1]
+
+
+def _runs_like_a_time(cells: list[str]) -> bool:
+    """Under any name: compact dates, or epochs of our era, that run one way."""
+    if len(cells) < 3 or not all(re.fullmatch(r"\s*\d{6,19}(\.\d+)?\s*", cell) for cell in cells):
+        return False
+    is_epoch = all(re.fullmatch(r"\s*(9\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d+)?\s*", c) for c in cells)
+    is_date = any(all(re.match(shape, c.strip()) for c in cells) for shape in COMPACT.values())
+    values = np.array(cells, float)
+    is_close = np.ptp(values) < 0.01 * len(cells) * values.min()
+    is_one_day = is_date and len(cells[0]) >= 8 and not np.ptp(values)
+    return bool((is_epoch or is_date) and is_close and (direction(values) or is_one_day))
 
 
 def with_clock(name: str, candidates: list[str], first: dict[str, list[str]]) -> list[str]:
@@ -36,7 +55,7 @@ def _is_numbered_time(name: str, cells: list[str]) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     if _PLAIN_NAME.fullmatch(name):
         return _most_match(r"\s*-?\d+([.,]\d*)?(?i:e\+?\d+)?\s*$", cells)
-    is_named = _NAME.search(words) or name.rpartition(".")[2] in ("T", "E")
+    is_named = _NAME.search(words) or name.rpartition(".")[2] in ("T", "E", "t")
     return bool(is_named) and _most_match(r"\s*\d{8,}([.,]\d*)?\s*$", cells)
 
 

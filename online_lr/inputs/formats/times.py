@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,14 @@ from online_lr.utils.arrays import Array
 
 NO_TIME = np.iinfo(np.int64).min
 
+FIRST_DATE = 365 * 86_400 * 10**6
+"""Earlier times are times of day, or counters, which may start again."""
+
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (
     r"(?i)^\s*(?:[a-z]{3,9},? )?(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
     rf"|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH} +\d\d?,? \d[\d:]+|\d{{8}}[ T-]\d\d:?\d\d[\d:]*"
-    rf"|(?:\d{{4}}-\d\d|{_MONTH}[- ]\d{{4}})$)(?:$|[ T,._Z])"
+    rf"|(?:\d{{4}}-\d\d|{_MONTH}[- ]\d\d(?:\d\d)?)$)(?:$|[ T,._Z])"
 )
 CLOCK = r"(?i)^\s*\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?\s*$"
 
@@ -24,8 +28,8 @@ _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%Y"]
 _EITHER = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d %B %y", "%B %d, %Y", "%B %d %Y"),
-    *("%a, %d %B %Y", "%A, %B %d, %Y", "%d%B%Y", "%B %d, %y", "%a %B %d"),
-    *("%Y-%m", "%B %Y", "%B-%Y"),
+    *("%a, %d %B %Y", "%A, %B %d, %Y", "%d%B%Y", "%B %d, %y", "%a %B %d %Y", "%a %B %d"),
+    *("%Y-%m", "%B %Y", "%B-%Y", "%B %y", "%B-%y"),
 ]
 _CLOCKS = [
     *("T%H:%M:%S%.f%#z", "T%H:%M:%S%.f", "", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M"),
@@ -36,9 +40,24 @@ _CLOCKS = [
 ]
 _TIMES_OF_DAY = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "PST": -8, "PDT": -7, "UTC": 0, "GMT": 0}
+_ZONES |= {"MST": -7, "MDT": -6, "WET": 0, "WEST": 1, "MSK": 3, "KST": 9, "AEST": 10, "AEDT": 11}
 _ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "HKT": 8, "SGT": 8}
-_COMPACT = {"%Y%m%d": 0, "%Y%m%d%H%M": 4, "%Y%m%d%H%M%S": 6}
-"""Dates that look like epochs, and how many digits follow the day."""
+_YEAR_AND_MONTH = r"^(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])"
+COMPACT = {"%Y%m": _YEAR_AND_MONTH + "$"} | {
+    "%Y%m%d" + clock: rf"{_YEAR_AND_MONTH}[0-3]\d\d{{{len(clock)}}}$"
+    for clock in ("", "%H%M", "%H%M%S")
+}
+"""Dates that look like epochs, and their shapes."""
+UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_NUMBERS = (EPOCH, SERIAL, *UNITS)
+_ORNAMENTS = {
+    r"\s(?:-|–|to)\s.*\d.*|\s*\[[\w/+-]+\]$|\s*\([\w /]+\)$": "",  # A period's end; a zone's name.
+    r"(:\d\d),(\d)": "${1}.${2}",
+    r"(?:GMT|UTC)([-+]\d\d)": "${1}",
+    r"(?:GMT|UTC)([-+])(\d)$": "${1}0${2}",
+}
+_YEAR_2050 = 2_524_608_000 * 10**6
+"""A year of two digits is before it."""
 _EARLIEST, _LATEST = -(10**16), 10**16  # The years 1653 and 2286.
 
 
@@ -56,13 +75,22 @@ def parse(stamps: pl.Series, spelling: Spelling) -> Array:
     if fixed != spelling.format and len(unread := np.flatnonzero(times == NO_TIME)):
         times[unread] = _read(text.gather(unread), spelling.format)
     unread = np.flatnonzero(times == NO_TIME)
-    if len(unread) and spelling.format not in (EPOCH, SERIAL):
+    if len(unread) and spelling.format not in _NUMBERS:
+        text = text.scatter(unread, plain := _plain(text.gather(unread)))
+        times[unread] = _read(plain, spelling.format)
+        unread = unread[times[unread] == NO_TIME]
         unread = unread[text.gather(unread).str.contains(DATE).fill_null(False).to_numpy()]
         for pattern in _patterns(text.gather(unread), spelling.day_first):
             times[unread] = _read(text.gather(unread), pattern)
             if not len(unread := unread[times[unread] == NO_TIME]):
                 break
     return times
+
+
+def _plain(text: pl.Series) -> pl.Series:
+    for ornament, rest in _ORNAMENTS.items():
+        text = text.str.replace(ornament, rest)
+    return text
 
 
 def _fixed_width(pattern: str, text: pl.Series) -> str:
@@ -75,13 +103,14 @@ def _fixed_width(pattern: str, text: pl.Series) -> str:
 
 def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]:
     """The readings that fit a sample best: two where the day order is open, none for no times."""
-    text = stamps.drop_nulls().str.strip_chars()
+    text = _plain(stamps.drop_nulls().str.strip_chars())
     if not len(text):
         return []
     numbers = text.cast(pl.Float64, strict=False).drop_nulls()
     if 2 * len(numbers) > len(text):
-        for compact, digits in _COMPACT.items():
-            if _mostly(text.str.contains(rf"^(19|20)\d\d(0\d|1[0-2])[0-3]\d\d{{{digits}}}$")):
+        for compact, shape in COMPACT.items():
+            fits_it = text.str.contains(shape)
+            if fits_it.mean() > (0.9 if compact == "%Y%m" else 0.5):  # type: ignore[operator]
                 return [Spelling(compact, True)]
         is_serial = "date" in name.lower() and _mostly(numbers.is_between(10_000, 80_000))
         return [Spelling(SERIAL if is_serial else EPOCH, True)]
@@ -93,12 +122,21 @@ def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]
         probe = text.filter(text.str.contains(DATE)).head(3)
         if pattern := next((p for p in _patterns(probe, day_first) if _reads(probe, p)), None):
             fits[Spelling(pattern, day_first)] = parse(text, Spelling(pattern, day_first))
+    # `Jan 20` is a month only if the months move, or else it is a day of some year.
+    months = text.unique(maintain_order=True).str.head(3)
+    if any(each.format[:2] == "%B" and each.format[3:] == "%y" for each in fits):
+        fits = {} if (months[1:] == months[:-1]).any() else fits
     if len(fits) == 2 and len({each.format for each in fits}) == 1:
         fits.popitem()
     # The data settle the order if one reading has fewer impossible dates, or else is in order.
     merits = {each: ((t != NO_TIME).sum(), _in_order(t)) for each, t in fits.items()}
     best = [each for each in fits if merits[each] == max(merits.values())]
     return best[:1] if best and best[0].format.startswith("%d.") else best  # Dots go day-first.
+
+
+def may_be_since_midnight(stamps: pl.Series) -> bool:
+    """Milliseconds, that is. As seconds since 1970, they would be from before 1973."""
+    return _mostly(stamps.cast(pl.Float64, strict=False).is_between(1e7, 8.64e7))
 
 
 def direction(times: Array) -> int:
@@ -138,7 +176,7 @@ def _reads(text: pl.Series, pattern: str) -> bool:
 
 
 def _read(text: pl.Series, pattern: str) -> Array:
-    if pattern in (EPOCH, SERIAL):
+    if pattern in _NUMBERS:
         times = _from_number(text, pattern)
     else:
         if pattern in _TIMES_OF_DAY:
@@ -149,6 +187,10 @@ def _read(text: pl.Series, pattern: str) -> Array:
             offsets = {f" {name}": f" {hours:+03}00" for name, hours in _ZONES.items()}
             text, pattern = text.str.replace_many(offsets), pattern.replace("ZONE", "%z")
         parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        if "%y" in pattern:
+            parsed = parsed.dt.offset_by("-100y").zip_with(
+                parsed.to_physical() >= _YEAR_2050, parsed
+            )
         times = parsed.to_physical().fill_null(NO_TIME).to_numpy()
     return np.where((times > _EARLIEST) & (times < _LATEST), times, NO_TIME)
 
@@ -157,6 +199,7 @@ def _from_number(text: pl.Series, pattern: str) -> Array:
     """An epoch's unit follows from its size: seconds, milli-, micro- or nanoseconds."""
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
     size = np.abs(numbers)
-    unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    unit: Any = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    unit = UNITS.get(pattern, unit)
     micros = np.round((numbers - 25569) * 86400e3) * 1e3 if pattern == SERIAL else numbers * unit
     return np.where(np.abs(micros) < _LATEST, np.round(micros), NO_TIME).astype(np.int64)

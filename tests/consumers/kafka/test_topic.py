@@ -428,7 +428,7 @@ def test_publish_sends_whole_records_and_counts_the_rest(cli, topic, form, keyed
 
 
 def test_publish_sends_all_that_comes_before_the_damage(cli, topic, monkeypatch):
-    monkeypatch.setattr("online_lr.inputs.files.opener.BLOCK_BYTES", 20_000)
+    monkeypatch.setattr("online_lr.inputs.files.archives.BLOCK_BYTES", 20_000)
     text = frame(5000).write_ndjson().encode().replace(b"{", b'{"note":"caf\xe9",')
     Path("feed").write_bytes(gzip.compress(text)[:-9])
     error = cli.fails(f"publish feed {topic.words}")

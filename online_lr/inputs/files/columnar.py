@@ -1,5 +1,7 @@
-"""Parquet files, whose blocks are frames that need no parsing."""
+"""Parquet and Arrow files, whose blocks are frames that need no parsing."""
 
+import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +13,24 @@ import polars as pl
 from consumers.cursor import Cursor, FileBlock, Mark
 from consumers.replay import changed
 from consumers.source import BLOCK_BYTES
+from online_lr.inputs.files import ordering
+from online_lr.inputs.formats import frames, times
 from online_lr.inputs.formats.sniffer import HEAD_LINES, Sniffer
 from online_lr.schema.dialect import MAX_COLUMNS
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError
 
+log = logging.getLogger(__name__)
+
+# Or polars would panic at a zone such as +05:30, which pandas writes.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+SCANNERS: dict[bytes, Callable[[str], pl.LazyFrame]] = {
+    b"PAR1": lambda path: pl.scan_parquet(path, glob=False, hive_partitioning=False),
+    b"ARROW1": lambda path: pl.scan_ipc(path, glob=False, hive_partitioning=False),
+}
+_PERIODS = {"D": "{}d", "M": "{}mo", "Q": "{}q", "Y": "{}y", "A": "{}y", "h": "{}h", "min": "{}m"}
+"""pandas counts them from 1970."""
 ROWS_IN_A_READ = 1 << 17
 """A read decodes whole pages of each column, however few of their rows it wants."""
 MOST_BYTES_IN_A_READ = 256 << 20
@@ -44,6 +59,7 @@ class FrameBlock(FileBlock):
 
 def blocks(
     path: str,
+    sign: bytes,
     start: Cursor,
     saved: Mark | None,
     settings: Settings,
@@ -55,12 +71,19 @@ def blocks(
         start = start.past(file.read(), 0)
     if saved and saved.crc != start.crc:
         raise changed(start, saved)
-    scan = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
+    scan = SCANNERS[sign](os.path.abspath(path))
     if (width := len(scan.collect_schema())) > MAX_COLUMNS:
         raise UsageError(f"There are {width:,} columns. The limit is {MAX_COLUMNS:,}.")
-    scan, done = _flat(scan), saved.line if saved else 0
+    scan, done = _readable(_flat(scan)), saved.line if saved else 0
     total, head = scan.select(pl.len()).collect().item(), scan.head(HEAD_LINES).collect()
-    backwards = Sniffer(head, settings).direction() < 0
+    sniffer = Sniffer(head, settings)
+    if settings.order == "time":  # In memory.
+        whole, clock = scan.collect(), ordering.time_columns(sniffer)
+        stamps = times.join([frames.text(whole[name]) for name in clock])
+        order = ordering.in_time(times.parse(stamps, sniffer.spelling(clock)))
+        start = replace(start, numbering=lambda row: int(order[row - 1]) + 1)
+        scan, head = whole[order].lazy(), whole[order[:HEAD_LINES]]
+    backwards = settings.order != "time" and sniffer.direction() < 0
     start = replace(start, numbering=lambda row: total + 1 - row) if backwards else start
 
     def read(columns: pl.LazyFrame, first: int, end: int) -> pl.DataFrame:
@@ -94,3 +117,24 @@ def _flat(scan: pl.LazyFrame) -> pl.LazyFrame:
     while nested := [name for name, kind in scan.collect_schema().items() if kind == pl.Struct]:
         scan = scan.unnest(nested, separator=".")
     return scan
+
+
+def _readable(scan: pl.LazyFrame) -> pl.LazyFrame:
+    """With the types that pandas and Arrow have, and polars cannot spell, as some that it can."""
+    columns = []
+    for at, (name, kind) in enumerate(scan.collect_schema().items()):
+        column = pl.nth(at)
+        if isinstance(kind, pl.Decimal) and (kind.precision or 0) > 38:
+            log.info("Column %r has over 38 digits, and cannot be read.", name)
+            continue
+        if isinstance(kind, pl.Datetime) and (kind.time_zone or "")[:1] in ("+", "-"):
+            column = column.to_physical().cast(pl.Datetime(kind.time_unit, "UTC"))
+        elif isinstance(kind, pl.BaseExtension):
+            column = column.ext.storage()
+            if kind.ext_name() == "pandas.period":
+                step = json.loads(kind.ext_metadata() or "{}").get("freq", "").partition("-")[0]
+                if step not in _PERIODS:
+                    continue
+                column = pl.datetime(1970, 1, 1).dt.offset_by(pl.format(_PERIODS[step], column))
+        columns.append(column.alias(name))
+    return scan.select(columns)

@@ -1,0 +1,1 @@
+"""`record`: a websocket's messages in a rotating `log`, for `tail`. `command` is the way in."""
