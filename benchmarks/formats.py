@@ -9,7 +9,7 @@ from benchmarks.peers import kafka_values
 from tools.broker import Broker
 from tools.registry import Registry
 
-COUNT = 3_000_000
+COUNT = 2_000_000
 
 
 def fill_with(broker, topic, messages):

@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from tests.support import DATA, needs_data, output, ticks
@@ -130,3 +131,48 @@ def test_three_exchanges_shapes_give_one_model(cli):
         result = cli(f"replay {DATA}/messages/{exchange}_style.jsonl {options}")
         found.append([(m["learned"], m["intercept"], m["rmse"]) for m in result["models"]])
     assert found[0] == found[1] == found[2] and result["records"] > 40
+
+
+@pytest.mark.parametrize("shape", [None, *SHAPES])
+def test_every_way_of_reading_a_message_agrees(cli, monkeypatch, shape):
+    """By polars, by types, and one at a time."""
+    chance = random.Random(0)
+    odd = [
+        None,
+        "1.5",
+        " 2",
+        "1e3",
+        "1,5",
+        "nan",
+        "",
+        True,
+        [1],
+        {"a": 1},
+        10**25,
+        1e40,
+        -0.0,
+        7,
+        "0x1",
+    ]
+    items = [
+        {n: chance.choice(odd) if chance.random() < 0.04 else v for n, v in row.items()}
+        for row in ticks(1500).to_dicts()
+    ]
+    parts = [SHAPES[shape](items[at : at + 3]) for at in range(0, 1500, 3)] if shape else items
+    Path("feed").write_text("\n".join(map(json.dumps, parts)))
+    found = []
+    for few, typed in [(0, True), (10**6, True), (0, False)]:
+        monkeypatch.setattr("online_lr.inputs.formats.cells.FEW", few)
+        monkeypatch.setattr("online_lr.inputs.formats.arrays.FEW_BYTES", 1000 * few + 20)
+        if not typed:
+            for module in ("cells", "arrays"):
+                monkeypatch.setattr(
+                    f"online_lr.inputs.formats.{module}.Typed", lambda *_, **__: None
+                )
+            monkeypatch.setattr(
+                "online_lr.inputs.formats.json_lines._read", lambda *_: pl.DataFrame()["x"]
+            )
+        found.append(
+            (cli(f"replay feed {TASK} --time time --output out.csv"), Path("out.csv").read_text())
+        )
+    assert found[0] == found[1] == found[2]

@@ -155,10 +155,9 @@ def test_one_bad_message_costs_only_itself(cli, topic, registry, form):
     bad = [good[0][:-3], good[1] + b"\xff", b"\0\xff\0\0\0abc", b"junk", good[2][:6] + b"\xff" * 12]
     topic.create().send([*bad[:2], *good[:50], *bad[2:], None, *good[50:]], key=b"k")
     result = cli(f"kafka {topic.words} --schema-registry {registry.url} {TASK} --stop-at-end")
-    assert result["models"] == replayed(cli, table)["models"]
     assert (result["skipped"]["broken line"], result["skipped"]["empty message"]) == (5, 1)
     assert "offset 0: broken line: does not fit its schema" in cli.messages
-    assert "panicked" not in cli.messages
+    assert "panicked" not in cli.messages and result["models"] == replayed(cli, table)["models"]
     assert "Give --schema-registry" in cli.fails(f"refit {topic.words} {TASK}")
 
 

@@ -1,22 +1,27 @@
 """Read some columns out of a block: all its records quickly, and the doubtful ones again."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from online_lr.inputs.formats import FORMATS, markers, numbers, table
+from online_lr.inputs.formats import FORMATS, documents, markers, nesting, numbers, table
+from online_lr.inputs.formats.arrays import ArrayReader, as_series
 from online_lr.inputs.formats.conditions import Condition
 from online_lr.inputs.formats.sniffer import Content
-from online_lr.inputs.formats.splitter import Splitter
+from online_lr.inputs.formats.typed import Typed
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect
 from online_lr.utils.arrays import Array, Floats, usable_rows
 
 if TYPE_CHECKING:
     from consumers.source import Block
+
+FEW = 300
+"""Messages, for which a call of polars costs more than it saves."""
 
 
 @dataclass
@@ -55,24 +60,23 @@ class CellReader:
         self._markers = (
             markers.as_numbers(dialect.missing, dialect.decimal) if dialect.missing else ()
         )
-        keys = {str(path[0]) for path in dialect.paths.values()}
-        self._split = Splitter(dialect.records, keys) if dialect.records else None
+        self._typed, paths = None, [dialect.paths.get(name, ()) for name in (*numeric, *texts)]
+        self._suits_polars = not any(int in map(type, path) for path in paths)
+        self._arrays = ArrayReader(dialect, self._values, self._texts) if dialect.records else None
+        if dialect.paths and not self._arrays:
+            with suppress(ValueError):
+                self._typed = Typed(dialect, self._values, self._texts)
 
     def __call__(self, block: "Block", data: Content, skip: int) -> Cells:
         """`data` is the block's content, in UTF-8. Its first `skip` lines are no records."""
-        fields, owners = {name: _as_text(block.field(name)) for name in self._fields}, None
-        if self._split:
-            data, owners, verdicts = self._split(_lines(data))
-            fields = {name: column.gather(owners) for name, column in fields.items()}
-        cells, doubtful = self._read_fast(
-            data, block.count if owners is None else len(owners), fields
-        )
-        if owners is not None:
-            cells.owners, cells.reasons = owners, verdicts
-            doubtful &= verdicts == Reason.NONE
-        doubtful[:skip] = False
-        if len(again := np.flatnonzero(doubtful)):
-            self._read_leniently(_pick(block, data, again), again, cells)
+        fields = {name: _as_text(block.field(name)) for name in self._fields}
+        if self._arrays:
+            cells = self._read_arrays(self._arrays, _lines(data), fields)
+        else:
+            cells, doubtful = self._read_fast(data, block.count, fields)
+            doubtful[:skip] = False
+            if len(again := np.flatnonzero(doubtful)):
+                self._read_leniently(_pick(block, data, again), again, cells)
         if len(self._values) < len(self.numeric):
             self._add_numeric_fields(cells)
         if len(self._markers) and (is_marker := np.isin(cells.values, self._markers)).any():
@@ -80,7 +84,7 @@ class CellReader:
             cells.blame(is_marker, Reason.MISSING_VALUE)
         cells.reasons[:skip] = Reason.NOT_A_RECORD
         if block.are_messages:  # Unlike an empty row, every message is accounted for.
-            empty = (block.spans[2] == 0)[slice(None) if owners is None else owners]
+            empty = (block.spans[2] == 0)[slice(None) if cells.owners is None else cells.owners]
             empty[skip:] |= cells.reasons[skip:] == Reason.NOT_A_RECORD
             cells.reasons[empty] = Reason.EMPTY_MESSAGE
         return cells
@@ -89,6 +93,9 @@ class CellReader:
         self, data: Content, count: int, fields: dict[str, pl.Series]
     ) -> tuple[Cells, Array]:
         """Read all rows as if they were clean, and say which are in doubt."""
+        if self._typed and isinstance(data, bytes) and (count < FEW or not self._suits_polars):
+            values, words, _, _ = self._typed(_lines(data))
+            return self._with_doubts(values, as_series(words), fields, np.zeros(count, bool))
         try:
             floats, read, doubtful = self._form.parse_fast(
                 data, count, self.dialect, self._values, self._texts
@@ -99,18 +106,47 @@ class CellReader:
             values = np.full((count, len(self._values)), np.nan, order="F")
             read = [pl.Series(dtype=pl.String).clear(count)] * len(self._texts)
             doubtful = np.ones(count, bool)
-        doubtful |= ~usable_rows(values)
+        return self._with_doubts(values, read, fields, doubtful)
 
+    def _with_doubts(
+        self, values: Floats, read: list[pl.Series], fields: dict[str, pl.Series], doubtful: Array
+    ) -> tuple[Cells, Array]:
+        doubtful |= ~usable_rows(values)
         texts = dict(zip(self._texts, read, strict=True)) | fields
         if self._form.SELF_DESCRIBING:
-            absent = {name: cells.is_null().to_numpy() for name, cells in texts.items()}
+            absent = {name: table.nulls(cells) for name, cells in texts.items()}
             for missing in absent.values():
                 doubtful |= missing
             for name, condition in self._where.items():  # Other kinds need no second look.
                 doubtful &= condition.holds(texts[name]) | absent[name]
-        return Cells(values, texts, np.zeros(count, np.uint8)), doubtful
+        return Cells(values, texts, np.zeros(len(values), np.uint8)), doubtful
 
-    def _read_leniently(self, rows: pl.Series | pl.DataFrame, lines: Array, cells: Cells) -> None:
+    def _read_arrays(
+        self, read: ArrayReader, messages: list[bytes], fields: dict[str, pl.Series]
+    ) -> Cells:
+        """A message is read again if it has a record that is in doubt, or has none."""
+        values, words, owners = read(messages)
+        of_rows = {name: column.gather(owners) for name, column in fields.items()}
+        cells, doubtful = self._with_doubts(values, words, of_rows, np.zeros(len(owners), bool))
+        is_done = np.zeros(len(messages), bool)
+        is_done[owners], is_done[owners[doubtful]] = True, False
+        if is_done.all():
+            return Cells(cells.values, cells.texts, cells.reasons, None, owners)
+
+        again = np.flatnonzero(~is_done)
+        decoded = [documents.decode(messages[at].decode(errors="replace")) for at in again.tolist()]
+        records, theirs = nesting.split(decoded, self.dialect.records)
+        rows = np.concatenate([np.flatnonzero(is_done[owners]), np.full(len(records), len(owners))])
+        owners = np.concatenate([owners[is_done[owners]], again[theirs]])
+        rows, owners = rows[order := owners.argsort(kind="stable")], owners[order]
+        texts = {n: cells.texts[n].extend_constant(None, 1).gather(rows) for n in self._texts}
+        texts |= {name: column.gather(owners) for name, column in fields.items()}
+        values = np.asfortranarray(np.pad(values, [(0, 1), (0, 0)])[rows])
+        cells = Cells(values, texts, np.zeros(len(rows), np.uint8), None, owners)
+        self._read_leniently(records, np.flatnonzero(~is_done[owners]), cells)
+        return cells
+
+    def _read_leniently(self, rows: Any, lines: Array, cells: Cells) -> None:
         """Put `rows`, which are these of the block's, in the place of their first reading."""
         dialect, width, count = self.dialect, len(self._values), len(cells.reasons)
         read, cells.reasons[lines] = self._form.parse_lenient(

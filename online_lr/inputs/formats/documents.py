@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import msgspec
+import numpy as np
 
 from online_lr.schema.counts import Reason
 
@@ -68,5 +69,11 @@ def text(value: Any, decimal: str = ".") -> str | None:
     if type(value) is str:
         return valid(value)
     if type(value) is float:
-        return repr(value).removesuffix(".0").replace(".", decimal)
-    return "[…]" if isinstance(value, dict | list) else str(value).lower()
+        plain = repr(value).removesuffix(".0")
+        return (np.format_float_positional(value, trim="-") if "e" in plain else plain).replace(
+            ".", decimal
+        )
+    try:
+        return json.dumps(value)
+    except RecursionError:
+        return "[…]"

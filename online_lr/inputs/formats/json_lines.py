@@ -11,7 +11,6 @@ import polars as pl
 from online_lr.inputs.formats import documents, nesting, numbers
 from online_lr.inputs.formats.documents import ABSENT, Path
 from online_lr.inputs.formats.nesting import dotted
-from online_lr.inputs.formats.splitter import Splitter
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import ITEM, MAX_COLUMNS, Dialect, Undecided
 from online_lr.settings import Settings
@@ -43,14 +42,12 @@ def sniff(
         if lines and lines[0].strip() in ("{", "["):
             raise UsageError("This JSON is spread over lines. Give a message on each line.")
         return None
-    messages, numbering, around = list(map(documents.decode, lines)), np.arange(len(lines)), {}
+    messages, numbering = list(map(documents.decode, lines)), np.arange(len(lines))
     if records := nesting.find(messages, settings):
-        around = nesting.envelope(messages, records)
-        text, numbering, _ = Splitter(records, around)([line.encode() for line in lines])
-        split = text.decode().split("\n", MOST_SAMPLED)[:-1]
-        messages, numbering = list(map(documents.decode, split)), numbering[:MOST_SAMPLED]
+        messages, numbering = nesting.split(messages, records)
+        messages, numbering = messages[:MOST_SAMPLED], numbering[:MOST_SAMPLED]
     found = _fields(messages, numbering)
-    paths, aliases = _names(list(found), records, around, settings.columns)
+    paths, aliases = _names(list(found), records, settings.columns)
     quoted = [n for n, path in paths.items() if any(type(v) is str for v in found[path].values())]
     sample = {
         name: pl.Series(
@@ -89,7 +86,6 @@ def _fields(messages: Sequence[Any], lines: Array) -> dict[Path, dict[int, Any]]
 def _names(
     paths: list[Path],
     records: nesting.Steps | None,
-    around: dict[str, Path],
     columns: Sequence[str],
 ) -> tuple[dict[str, Path], dict[str, str]]:
     """Each column's path, and its other names. A record's own fields come first, and have the short
@@ -104,14 +100,11 @@ def _names(
     aliases: dict[str, str] = {}
     if records:
         aliases = {dotted((*records, name), each): name for name in named for each in ("0", None)}
-        for key, *rest in (path for path in paths if path[0] in around):
-            whole = (*around[str(key)], *rest)
+        for path in (path for path in paths if path[0] != ITEM):
+            whole = nesting.in_message(path, records)
             name = f"message.{dotted(whole)}" if dotted(whole) in named else dotted(whole)
-            named[name] = (key, *rest)
-            aliases = {
-                dotted(whole, "0"): name,
-                dotted((around[str(key)][-1], *rest)): name,
-            } | aliases
+            named[name] = path
+            aliases = {dotted(whole, "0"): name, dotted(whole[-len(path) :]): name} | aliases
     return named, {alias: name for alias, name in aliases.items() if alias not in named}
 
 
@@ -175,10 +168,11 @@ def _is_sound(line: bytes) -> bool:
 
 
 def parse_lenient(
-    lines: pl.Series, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
+    lines: pl.Series | list[Any], dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
-    """A message that has none of the `values` is of another kind, such as a heartbeat."""
-    messages = list(map(documents.decode, lines))
+    """A message that has none of the `values` is of another kind, such as a heartbeat. Records
+    that were in arrays come decoded."""
+    messages = lines if isinstance(lines, list) else list(map(documents.decode, lines))
     reasons = np.array([m if type(m) is Reason else 0 for m in messages], np.uint8)
     mark, is_control = "," if dialect.decimal == "," else ".", (reasons == 0) & bool(values)
     columns = []

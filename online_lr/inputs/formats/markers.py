@@ -22,7 +22,8 @@ def declared(title: Sequence[str]) -> list[str]:
 def evident(values: Floats) -> list[str]:
     """The usual ones that recur in a column, and lie far below all else in it."""
     found: set[float] = set()
-    for column in values.T if np.fmin.reduce(values, axis=None, initial=0) <= USUAL[0] else ():
+    for at in np.flatnonzero(np.isin(np.fmin.reduce(values, axis=0, initial=0), USUAL)):
+        column = values[:, at]
         is_marker = np.isin(column, USUAL)
         others = column[~is_marker & ~np.isnan(column)]
         if len(others) > 2 and is_marker.sum() > 1:

@@ -1,16 +1,21 @@
-"""Several records in one JSON message: finding where they are.
+"""Several records in one JSON message: where they are, and taking them out.
 
 Their path has a `*` for each array, as in `events.*.trades.*`.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
-from online_lr.inputs.formats.documents import MAX_DEPTH, Path, leaves, valid
-from online_lr.schema.dialect import Undecided
+import numpy as np
+
+from online_lr.inputs.formats.documents import MAX_DEPTH, Path, leaves
+from online_lr.schema.counts import Reason
+from online_lr.schema.dialect import ITEM, Undecided
 from online_lr.schema.records import fold
 from online_lr.settings import Settings
+from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError, listed
 
 Steps: TypeAlias = tuple[str, ...]
@@ -28,7 +33,7 @@ def dotted(path: Sequence[str | int], each: str | None = None) -> str:
 def find(messages: Sequence[Any], settings: Settings) -> Steps | None:
     """Where the records are, unless each message is one. The target's name mostly settles it."""
     arrays: dict[Steps, set[str]] = {}
-    for message in messages:
+    for message in (*messages[:50], *messages[50::10]):
         for path, items in _arrays(message, ()):
             names = (dotted(leaf) for item in items[:3] for leaf, _ in leaves(item))
             arrays.setdefault(path, set()).update(map(fold, names))
@@ -107,16 +112,28 @@ def _indexed(arrays: dict[Steps, set[str]], target: set[str], used: set[str]) ->
     return None
 
 
-def envelope(messages: Sequence[Any], path: Steps) -> dict[str, Path]:
-    """The key in a record's line of each field around it, and that field's own path."""
-    found: dict[str, Path] = {}
-    level = list(messages)
-    for at, step in enumerate(path):
-        if step == EACH:
-            level = [item for each in level for item in (each if type(each) is list else [each])]
-            continue
-        level = [each for each in level if type(each) is dict and step in each]
-        names = (name for each in level for name in each if name != step and valid(name) == name)
-        found |= {f"{at}${name}": (*path[:at], name) for name in names}
-        level = [each[step] for each in level]
-    return found
+def in_message(path: Sequence[str | int], records: Sequence[str]) -> Path:
+    """From a field's path in what `split` gives, to its path in the message."""
+    if not records:
+        return tuple(path)
+    at, _, name = str(path[0]).partition("$")
+    return (*records, *path[1:]) if path[0] == ITEM else (*records[: int(at)], name, *path[1:])
+
+
+def split(messages: Sequence[Any], path: Sequence[str]) -> tuple[list[Any], Array]:
+    """Each record, with the fields of its envelope beside it; and each one's message. A message
+    with no records has an empty one, or the `Reason` why it is no message."""
+
+    def records(value: Any, at: int, around: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        if at == len(path):
+            yield from [around | {ITEM: value}] * (value is not None)
+        elif path[at] == EACH:  # An object in the place of an array is its one item.
+            for item in value if type(value) is list else [value] * (type(value) is dict):
+                yield from records(item, at + 1, around)
+        elif type(value) is dict and path[at] in value:
+            others = {f"{at}${name}": each for name, each in value.items() if name != path[at]}
+            yield from records(value[path[at]], at + 1, around | others)
+
+    found = [[m] if type(m) is Reason else [*records(m, 0, {})] or [{}] for m in messages]
+    owners = np.arange(len(found)).repeat(list(map(len, found)))
+    return list(chain.from_iterable(found)), owners

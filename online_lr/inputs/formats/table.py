@@ -50,7 +50,7 @@ def parse_fast(
     frame = _read(data, dialect, wanted | dict.fromkeys(strings, False), quotes)
     if frame.height != count:
         raise pl.exceptions.ComputeError("the rows are not the lines")
-    doubtful = _nulls(frame[str(last)]) | ~_nulls(frame[str(width)])
+    doubtful = nulls(frame[str(last)]) | ~nulls(frame[str(width)])
     read = [frame[str(place)] for place in strings]
     if commas:
         read = [cells.str.replace_all(_HIDDEN_POINT, ".", literal=True) for cells in read]
@@ -60,7 +60,7 @@ def parse_fast(
     return numeric, read, doubtful
 
 
-def _nulls(cells: pl.Series) -> Array:
+def nulls(cells: pl.Series) -> Array:
     if cells.null_count() in (0, len(cells)):  # Asking polars costs as much as a thousand records.
         return np.full(len(cells), cells.has_nulls())
     return cells.is_null().to_numpy()
