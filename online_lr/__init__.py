@@ -4,17 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from online_lr.api.refit import refit
+    from online_lr.api.model import Model
+    from online_lr.api.offline import refit
     from online_lr.api.regressor import OnlineRegressor
 
-__all__ = ["OnlineRegressor", "refit"]
+__all__ = ["Model", "OnlineRegressor", "refit"]
 __version__ = "0.1.0"
 
-_HOMES = {"OnlineRegressor": "online_lr.api.regressor", "refit": "online_lr.api.refit"}
+_HOMES = {
+    "Model": "model",
+    "OnlineRegressor": "regressor",
+    "compare": "offline",
+    "refit": "offline",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts without river."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"online_lr.api.{_HOMES[name]}"), name)

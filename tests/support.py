@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 from online_lr.checkpoint.folder import Folder
+from online_lr.pipeline.rows import Rows
 from online_lr.settings import options
 
 ROOT = Path(__file__).parents[1]
@@ -145,3 +146,8 @@ def saved_records(state):
     """How many records the newest checkpoint has seen, or -1 if there is none."""
     newest = Folder(state).newest()
     return newest[1].counts.records if newest else -1
+
+
+def rows_of(model, records):
+    """Update a model of the pipeline, and give the rows that it would write."""
+    return Rows(model.settings, model.columns)(records, model.update(records))[0]

@@ -297,6 +297,8 @@ class OnlineRegressor(Regressor):
     def _restore(self, saved: Checkpoint, key: str | None, names: Sequence[Hashable] = ()) -> None:
         old, bank = saved.settings, saved.bank()
         assert saved.columns
+        if old.window or old.ridge or old.weight or saved.columns.targets:
+            raise UsageError("For a window, a ridge, weights or several targets, use Model.load.")
         if key not in saved.keys if saved.keys or old.key else key is not None:
             raise UsageError(f"Choose a model with key=. The keys are: {listed(saved.keys)}.")
         if old.half_life and old.half_life.micros:

@@ -1,4 +1,4 @@
-"""Looking into saved checkpoints, and going back to one: `inspect`, `diff` and `rollback`."""
+"""Looking into saved checkpoints, and changing them: `inspect`, `diff`, `rollback`, `forget`."""
 
 import math
 from collections import Counter
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from online_lr.checkpoint import keys as of_keys
 from online_lr.checkpoint.contents import Checkpoint, saved_settings
 from online_lr.checkpoint.folder import Folder
 from online_lr.schema.counts import Counts
 from online_lr.schema.results import (
     Changes,
     Diff,
+    Forgotten,
     HistoryEntry,
     Inspected,
     ModelChange,
@@ -42,7 +44,7 @@ def describe(name: object, checkpoint: Checkpoint) -> Inspected:
 
 def in_folder(folder: Folder, shown: Inspected, is_newest: bool, history: bool) -> Inspected:
     """Add the damaged checkpoints that were passed over, and on request the busiest key's past."""
-    numbers, key = folder.numbers(), next((model.key for model in shown.busiest(1)), None)
+    numbers, key = folder.numbers(), next((model.label for model in shown.busiest(1)), None)
     newer = [n for n in numbers if is_newest and safe(folder.file(n)) > shown.checkpoint]
     entries = [entry for n in (numbers if history else newer) if (entry := _entry(folder, n, key))]
     damaged = [e.number for e in entries if e.number in newer and e.integrity == "damaged"]
@@ -56,11 +58,11 @@ def _entry(folder: Folder, number: int, key: str | None) -> HistoryEntry | None:
     except UsageError:
         return HistoryEntry(number, "damaged") if folder.file(number).exists() else None
     facts = shown.integrity, shown.origin, shown.saved_at, shown.records, shown.learned
-    return HistoryEntry(number, *facts, [model for model in shown.models if model.key == key])
+    return HistoryEntry(number, *facts, [model for model in shown.models if model.label == key])
 
 
 def diff(a: Inspected, b: Inspected) -> Diff:
-    before, after = ({model.key: model for model in each.models} for each in (a, b))
+    before, after = ({model.label: model for model in each.models} for each in (a, b))
     skipped = Counter(b.skipped)
     skipped.subtract(a.skipped)
     changes = Changes(
@@ -80,7 +82,7 @@ def _change(a: OnlineModel, b: OnlineModel) -> ModelChange:
     slopes = {name: new.get(name, math.nan) - old.get(name, math.nan) for name in old | new}
     numbers = set(ModelChange.__struct_fields__) - {"key", "coefficients"}
     changes = {name: getattr(b, name) - getattr(a, name) for name in numbers}
-    return ModelChange(key=b.key, coefficients=slopes, **changes)
+    return ModelChange(key=b.label, coefficients=slopes, **changes)
 
 
 def rollback(path: Path, number: int, skip: bool) -> RolledBack:
@@ -90,12 +92,28 @@ def rollback(path: Path, number: int, skip: bool) -> RolledBack:
     with Folder(path).locked() as folder:
         past, newest = folder.read(number), folder.newest()
         assert newest
-        past = _at_present(past, newest[1]) if skip else past
+        if skip:
+            pairs = zip(past.parts(), newest[1].parts(), strict=False)
+            past = Checkpoint.whole([_at_present(*pair) for pair in pairs])
         origin = f"rollback to {number}" if past.origin != "refit" else "refit"
         folder.pin(newest[0])
         written = folder.write(past.replace(origin=origin, saved_at=datetime.now(UTC)))
         shown = describe(folder.file(written), folder.read(written))
     return extended(shown, RolledBack, rolled_back_to=number, undo=newest[0], skip=skip)
+
+
+def forget(path: Path, keys: list[str]) -> Forgotten:
+    """Save the newest checkpoint again without these keys. It is kept, so this can be undone."""
+    if not (path.is_dir() and Folder(path).numbers()):
+        raise UsageError(f"{path} is not a state folder.")
+    with Folder(path).locked() as folder:
+        newest = folder.newest()
+        assert newest
+        of_keys.check_known(newest[1], keys)
+        folder.pin(newest[0])
+        written = folder.write(of_keys.forget(newest[1], keys).replace(saved_at=datetime.now(UTC)))
+        shown = describe(folder.file(written), folder.read(written))
+    return extended(shown, Forgotten, forgotten=keys, undo=newest[0])
 
 
 def _at_present(then: Checkpoint, now: Checkpoint) -> Checkpoint:

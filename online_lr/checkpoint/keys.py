@@ -1,6 +1,7 @@
 """Take keys out of a checkpoint."""
 
 import copy
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,27 @@ import numpy as np
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.state import has_spare
 from online_lr.utils.arrays import Array, under
+from online_lr.utils.errors import UsageError, suggest
 
 
 def without(saved: Checkpoint, gone: Array, reason: str) -> Checkpoint:
     """`gone` has a flag for each key. Their waiting records count as skipped, for `reason`."""
+    return Checkpoint.whole([_without(part, gone, reason) for part in saved.parts()])
+
+
+def forget(saved: Checkpoint, keys: Collection[str]) -> Checkpoint:
+    gone = np.array([key in keys for key in saved.keys], bool)
+    return without(saved, gone, "forgotten") if gone.any() else saved
+
+
+def check_known(saved: Checkpoint, keys: Collection[str]) -> None:
+    if not saved.settings.key:
+        raise UsageError("This model has no keys. To start again, use --fresh.")
+    for key in set(keys) - set(saved.keys):
+        raise UsageError(f"There is no key {key!r}. {suggest(key, saved.keys)}")
+
+
+def _without(saved: Checkpoint, gone: Array, reason: str) -> Checkpoint:
     arrays, kept, counts = saved.arrays, ~gone, copy.copy(saved.counts)
     owners = arrays.get("waiting.key", np.zeros(0, np.int32))
     counts.skip(reason, gone[owners].sum())

@@ -76,7 +76,7 @@ def _checkpoint_from_1(document: Document) -> Document:
     arrays |= {f"learner.{new}": old[name] for new, name in _OF_LEARNER[learner].items()}
     matrices = old["matrices"][..., : len(columns.features) + 1]
     if learner == "rls":
-        arrays["learner.factor"] = matrices[:, 0]
+        arrays["learner.factor"], arrays["learner.mass"] = matrices[:, 0], arrays["model.weight"]
     elif matrices.shape[1]:
         arrays["learner.products"] = matrices
 
@@ -95,7 +95,7 @@ def _checkpoint_from_1(document: Document) -> Document:
         arrays[f"pending.{name}"] = old[f"tickets.{name}"][rows]
     unknown, forecasts = np.full(len(rows), np.nan), arrays["pending.prediction"]
     arrays |= {"pending.unshrunk": forecasts, "pending.level": forecasts, "pending.mean": unknown}
-    arrays["pending.move"] = np.zeros(len(rows))
+    arrays["pending.move"], arrays["pending.weight"] = np.zeros(len(rows)), np.ones(len(rows))
     arrays["pending.prediction"] = np.where(np.isnan(arrays["pending.baseline"]), np.nan, forecasts)
     if learner == "sgd":
         arrays["pending.memo"] = old["tickets.guesses"][rows]

@@ -9,12 +9,12 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from online_lr.checkpoint import folder, history
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.cli.views.monitor import Monitor
 from online_lr.inputs.sources import SOURCES, Input
 from online_lr.pipeline.job import Job, Observer
 from online_lr.schema.results import Inspected, Value
@@ -22,6 +22,7 @@ from online_lr.settings import Settings
 from online_lr.settings.options import completed
 from online_lr.utils.errors import UsageError
 from online_lr.utils.files import same_file
+from online_lr.views.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def _job(call: Invocation, source: Input, settings: Settings, live: bool = False
     with ExitStack() as stack:
         observers: list[Observer] = [stack.enter_context(Monitor(title, live, rows_on_terminal))]
         if settings.metrics_port is not None:
-            from online_lr.cli.views.metrics import serving
+            from online_lr.views.metrics import serving
 
             observers.append(
                 stack.enter_context(serving(settings.metrics_host, settings.metrics_port))
@@ -139,10 +140,11 @@ def record(call: Invocation) -> Value:
 
 def refit(call: Invocation) -> Value:
     from online_lr.batch.refit.command import refit
+    from online_lr.pipeline.session import read_whole
 
     source, settings = _offline(call, guard=False)
     with _job(call, source, settings) as job:
-        return refit(job, settings)
+        return refit(partial(read_whole, job), settings)
 
 
 def compare(call: Invocation) -> Value:
@@ -156,7 +158,7 @@ def compare(call: Invocation) -> Value:
     with _job(call, source, settings) as job:
         findings = compare(job, settings, call.arguments.river, bool(page))
     if page:
-        from online_lr.cli.views.report import render
+        from online_lr.views.report import render
 
         name = Path(source.names[0]).name if len(source.names) == 1 else str(source)
         Path(page).write_text(render(name, findings), "utf-8", errors="replace")
@@ -164,12 +166,16 @@ def compare(call: Invocation) -> Value:
     return findings.result
 
 
-def _of_group(settings: Settings) -> Checkpoint | None:
+def _is_group(settings: Settings) -> bool:
     if settings.brokers and not settings.group:
         raise UsageError("--brokers needs --group here.")
-    if not settings.group:
+    return bool(settings.group)
+
+
+def _of_group(settings: Settings) -> Checkpoint | None:
+    if not _is_group(settings):
         return None
-    from online_lr.group.changelog import read_group
+    from online_lr.group.reading import read_group
 
     return read_group(settings)
 
@@ -216,6 +222,17 @@ def rollback(call: Invocation) -> Value:
     return history.rollback(Path(call.arguments.path), call.arguments.to, call.arguments.skip)
 
 
+def forget(call: Invocation) -> Value:
+    settings, words = call.settings(), list(call.arguments.words)
+    if _is_group(settings):
+        from online_lr.group.reading import forget
+
+        return forget(settings, words)
+    if not words[1:]:
+        raise UsageError("Name the state and then the keys: `forget STATE KEY...`.")
+    return history.forget(Path(words[0]), words[1:])
+
+
 def predict(call: Invocation) -> Value:
     from online_lr.batch.predict import predict
 
@@ -230,6 +247,6 @@ def predict(call: Invocation) -> Value:
 
 COMMANDS: dict[str, Callable[[Invocation], Value]] = {
     each.__name__: each
-    for each in (demo, publish, record, refit, compare, inspect, diff, rollback, predict)
+    for each in (demo, publish, record, refit, compare, inspect, diff, rollback, forget, predict)
 }
 COMMANDS |= dict.fromkeys(("run", *SOURCES), online)

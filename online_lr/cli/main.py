@@ -59,7 +59,7 @@ def _run(arguments: Namespace, given: dict[str, object], stop: threading.Event) 
     if call.as_json:
         print(json.dumps(result.as_json()), flush=True)
     else:
-        from online_lr.cli.views import terminal
+        from online_lr.views import terminal
 
         terminal.show(result, sys.stderr if call.takes_stdout else sys.stdout)
 

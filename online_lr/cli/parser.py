@@ -33,6 +33,7 @@ _COMMANDS = {
     "inspect STATE": "show a checkpoint",
     "diff [STATE] A B": "show what changed between two checkpoints",
     "rollback STATE --to N": "make an earlier checkpoint current",
+    "forget STATE KEY...": "drop the models of these keys",
     "predict STATE FILE...": "predict without learning",
 }
 
@@ -84,7 +85,7 @@ def _declare(command: str, parser: Parser) -> None:
         case "refit":
             add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
             _add_switch(parser, "guard", False, "leave out what the guard would hold back")
-            unused = "learner guard coverage checkpoint_every new_source"
+            unused = "learner guard coverage checkpoint_every new_source amend"
             _add(parser, o.Fitting, *_READING, o.Saving, o.Brokers, o.Schemas, without=unused)
         case "compare":
             add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
@@ -104,6 +105,9 @@ def _declare(command: str, parser: Parser) -> None:
             add("path", metavar="STATE")
             add("--to", type=whole, required=True, metavar="N", help="see inspect --history")
             add("--skip", action="store_true", help="do not read the feed again from there")
+        case "forget":
+            add("words", nargs="+", metavar="STATE KEY", help="a state folder; none with --group")
+            _add(parser, o.Group, o.Brokers, without="session_timeout")
         case "predict":
             add("inputs", nargs="+", metavar="STATE FILE", help=f"{_STATE}; none with --group")
             add("--carry-on", action="store_true", help="let lags reach back into the learned feed")
@@ -186,6 +190,8 @@ def _value(option: Field[Any], texts: list[str]) -> Any:
     for two models or two files, a second value is refused. Elsewhere the last one counts."""
     if isinstance(option.default, tuple):
         return o.parse(option.name, texts if option.metadata["repeats"] else ",".join(texts))
+    if option.name == "target":
+        return ",".join(dict.fromkeys(map(str.strip, texts)))
     found = [o.parse(option.name, text) for text in texts]
     if option.name in _SINGLE and len(set(found)) > 1 and not isinstance(option.default, bool):
         raise ValueError(f"it takes one value, and is also given as {texts[0]}")

@@ -3,11 +3,15 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from online_lr.features.functions import FUNCTIONS
 from online_lr.schema.records import Columns, fold
+from online_lr.settings import Settings
+from online_lr.settings.values import Span, duration
+from online_lr.settings.values import names as split_names
 from online_lr.utils.errors import UsageError, shorten, suggest
 
 MAX_LENGTH = 500
@@ -23,7 +27,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 class Call:
     function: str
     arguments: tuple["Expression", ...]
-    n: int = 0
+    n: Span | None = None
     """The length of its window, if it has one."""
 
     def __str__(self) -> str:
@@ -45,7 +49,10 @@ class Formula:
         known = None if joined else dict.fromkeys(columns.inputs)
         self.features = [parse(text, known) for text in columns.features]
         self.target = parse(columns.target, known)
-        self.calls = [part for part in walk(*self.features, self.target) if isinstance(part, Call)]
+        self.weight = parse(columns.weight, known) if columns.weight else None
+        self.needed = self.features if self.weight is None else [*self.features, self.weight]
+        """What a record is of no use without."""
+        self.calls = [part for part in walk(*self.needed, self.target) if isinstance(part, Call)]
         """Each after those that it needs."""
         self.lags = len({call.n for call in self.calls if call.function == "lag"})
         """How many distinct ones there are."""
@@ -90,10 +97,21 @@ def parse(text: str, columns: Collection[str] | None) -> Expression:
     return tree if names else text
 
 
+def targets_in(text: str, columns: Collection[str]) -> list[str]:
+    """A `--target` may list several. The name of a column is one, even with a comma in it."""
+    return [text] if fold(text) in map(fold, columns) else list(dict.fromkeys(split_names(text)))
+
+
 def has_window(text: str) -> bool:
     """Whether an expression reaches into the past. It can tell before the columns are known."""
     called = re.findall(r"(\w+)\s*\(", re.sub("`[^`]*`", "", text).lower())
     return any(not FUNCTIONS[name].compute for name in called if name in FUNCTIONS)
+
+
+def needs_order(settings: Settings) -> bool:
+    """Whether a model looks back or ahead."""
+    spans = settings.horizon or settings.window or settings.timed
+    return bool(spans or any(map(has_window, settings.expressions)))
 
 
 def _tokens(text: str, columns: Collection[str] | None) -> re.Pattern[str]:
@@ -133,11 +151,16 @@ def _call(name: str, x: Expression, rest: list[Expression]) -> Expression:
             raise UsageError(f"{name} takes one argument.")
         return Call(name, (x,))
     n = rest[0] if len(rest) == 1 else None if rest else function.default_n
-    if not isinstance(n, int | float) or n % 1 or not 1 <= n <= MAX_LAG:
-        raise UsageError(f"In {name}(x, n), n is a whole number from 1 to {MAX_LAG:,}.")
+    if isinstance(n, str) and function.takes_duration:
+        with suppress(ValueError):
+            return Call(name, (x,), duration(n))
+    least = 1 + (name in ("std", "zscore"))
+    if not isinstance(n, int | float) or n % 1 or not least <= n <= MAX_LAG:
+        also = ", or a duration such as 5m" * function.takes_duration
+        raise UsageError(f"In {name}(x, n), n is a whole number from {least} to {MAX_LAG:,}{also}.")
     if function.stands_for:
         return _convert(ast.parse(function.stands_for, mode="eval").body, {"x": x, "n": float(n)})
-    return Call(name, (x,), int(n))
+    return Call(name, (x,), Span(int(n)))
 
 
 def walk(*expressions: Expression, into_lags: bool = True) -> Iterator[Expression]:

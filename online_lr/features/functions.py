@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from online_lr.features.rolling import KINDS, Rolling
 from online_lr.features.windows import Ema, Lag, Window, dense
+from online_lr.settings.values import Span
 from online_lr.utils.arrays import Floats
 from online_lr.utils.jit import kernel
 
@@ -17,11 +20,12 @@ class Function:
 
     compute: Callable[..., Floats] | None = None
     """Of the record's own values."""
-    window: type[Window] | None = None
+    window: Callable[[Span, bool], Window] | None = None
     """Of a column's past, as in `f(x, n)`."""
     stands_for: str | None = None
     """Another expression in x and n."""
     default_n: int | None = None
+    takes_duration: bool = False
 
 
 # numpy's own log and power can round differently from one array layout to another.
@@ -60,4 +64,5 @@ FUNCTIONS = {
     "diff": Function(stands_for="x - lag(x, n)", default_n=1),
     "ret": Function(stands_for="x / lag(x, n) - 1", default_n=1),
     "ema": Function(window=Ema),
+    **{kind: Function(window=partial(Rolling, kind), takes_duration=True) for kind in KINDS},
 }

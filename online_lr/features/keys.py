@@ -24,6 +24,8 @@ class Keys:
         self._most, self._known = most, None
         self._alike = {_outline(name): name for name in self._numbers}
         self._twins = 0
+        self.latest = np.zeros(0, np.int32)
+        """What `number` last gave."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -46,7 +48,7 @@ class Keys:
 
     def number(self, keys: "pl.Series") -> Array:
         """Each key's number. New keys get new ones."""
-        numbers = self.find(keys)
+        numbers = self.latest = self.find(keys)
         if len(new := np.flatnonzero(numbers < 0)):
             for key in keys.gather(new).unique(maintain_order=True):
                 if len(self) >= self._most:

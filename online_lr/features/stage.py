@@ -30,6 +30,7 @@ class _Rows:
         self.index, self.keys = np.arange(count), np.zeros(count, np.int32)
         self.values, self.y = records.values, np.zeros(count)
         self.times = np.zeros(count, np.int64) if records.times is None else records.times
+        self.weights: Array | None = None
         self._faults = records.faults
 
     def blame(self, inputs: Sequence[int], rows: Array) -> None:
@@ -46,25 +47,39 @@ class _Rows:
         if reasons.any():
             self.reasons[self.index] = reasons
             keep = reasons == Reason.NONE
-            for name in ("index", "keys", "values", "y", "times"):
-                setattr(self, name, getattr(self, name)[keep])
+            for name in ("index", "keys", "values", "y", "times", "weights"):
+                if (part := getattr(self, name)) is not None:
+                    setattr(self, name, part[keep])
 
 
 class Features:
-    def __init__(self, settings: Settings, columns: Columns, keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        columns: Columns,
+        keys: Sequence[str] = (),
+        leader: "Features | None" = None,
+    ) -> None:
+        """A `leader` is for another target, and is given the same records first."""
+        leader = None if settings.join else leader  # There, the target decides the rows.
         self.formula = Formula(columns, joined=bool(settings.join))
         features, target = self.formula.features, self.formula.target
-        names = names_in(*features, target) if settings.join else columns.present
+        names = names_in(*self.formula.needed, target) if settings.join else columns.present
         self._keyed, self._timed = bool(settings.key), columns.timed
         self._has_target = not columns.absent
         self._bar = settings.bar.micros if settings.bar else 0
-        self._keys = Keys(names if settings.join else keys, settings.max_keys)
+        self._keys: Keys = (
+            leader._keys if leader else Keys(names if settings.join else keys, settings.max_keys)
+        )
         self._clocks = np.zeros(0, clock.CLOCK)
-        self._derived = Derived(names, self.formula, settings.guard)
+        self._derived: Derived = Derived(
+            names, self.formula, settings.guard, leader._derived if leader else None
+        )
+        self._is_follower = bool(leader)
         self._join = self._horizon = None
         # A record is of no use without the inputs that its features need at once.
         places = {name: place for place, name in enumerate(names)}
-        self._needed = [places[name] for name in names_in(*features, into_lags=False)]
+        self._needed = [places[name] for name in names_in(*self.formula.needed, into_lags=False)]
         self._of_target = [places[name] for name in names_in(target) if name in places]
         if settings.join:
             max_age = settings.max_age.micros if settings.max_age else max(self._bar, MAX_AGE)
@@ -113,7 +128,7 @@ class Features:
         rows.drop(rows.reasons.copy())
         if self._keyed and records.keys is not None:
             symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
-            rows.keys = self._keys.number(symbols)
+            rows.keys = self._keys.latest if self._is_follower else self._keys.number(symbols)
             self._reserve()
         if self.expiry and records.times is not None:
             self.expiry.note(records.times, rows.index, rows.keys)
@@ -124,10 +139,12 @@ class Features:
             rows.keys[:] = 0
             rows.drop(reasons)
 
-        rows.values, rows.y, early = self._derived(rows.values, rows.keys)
+        rows.values, rows.y, rows.weights, early = self._derived(rows.values, rows.keys, rows.times)
         why = np.where(early, np.uint8(Reason.WARMING_UP), np.uint8(Reason.UNDEFINED_VALUE))
-        if self._derived.computes:
+        if self._derived.computes or rows.weights is not None:
             unusable = ~usable_rows(rows.values)
+            if rows.weights is not None:
+                unusable |= ~(is_usable(rows.weights) & (rows.weights >= 0))
             rows.drop(why * unusable)
             why = why[~unusable]
         return self._examples(rows, why)
@@ -144,9 +161,13 @@ class Features:
         if self._horizon:
             steps, x, causes, dropped = self._horizon(rows.keys, rows.times, rows.values, rows.y)
             index = rows.index[causes]
+            if rows.weights is not None:
+                steps["weight"] = rows.weights[causes]
         else:
             steps, x, index, dropped = np.zeros(len(rows.index), STEP), rows.values, rows.index, {}
             steps["key"], steps["time"], steps["y"] = rows.keys, rows.times, rows.y
+            if rows.weights is not None:
+                steps["weight"] = rows.weights
             # With no target a record is still predicted, but it teaches nothing.
             if self._has_target and len(untaught := np.flatnonzero(~is_usable(rows.y))):
                 rows.reasons[index[untaught]] = why_no_target[untaught]

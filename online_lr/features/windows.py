@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from functools import partial
 
 import numpy as np
 
-from online_lr.features import rings
+from online_lr.settings.values import Span
+from online_lr.utils import rings
 from online_lr.utils.arrays import LARGEST, Array, Arrays, Floats, fields, fill, grown
 from online_lr.utils.jit import kernel
 
@@ -16,10 +16,10 @@ ABSURD_MOVE = 100.0
 
 
 class Window(ABC):
-    """A function of the last n or so usable values. `guard` asks it to resist bad ticks."""
+    """A function of the last so many usable values. `guard` asks it to resist bad ticks."""
 
-    def __init__(self, n: int, guard: bool) -> None:
-        self.n, self.guard = n, guard
+    def __init__(self, span: Span, guard: bool) -> None:
+        self.span, self.guard = span, guard
 
     @abstractmethod
     def reserve(self, keys: int) -> None: ...
@@ -31,17 +31,18 @@ class Window(ABC):
     def restore(self, saved: Arrays, keys: int) -> None: ...
 
     @abstractmethod
-    def __call__(self, x: Floats, keys: Array, result: Floats) -> None: ...
+    def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None: ...
 
 
 class Lag(rings.Rings, Window):
     """The value n usable values ago."""
 
-    def __init__(self, n: int, guard: bool) -> None:
-        super().__init__(1, n)
+    def __init__(self, span: Span, guard: bool) -> None:
+        super().__init__(1, int(span.records))
 
-    def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
-        self.run(partial(_lag, x, keys, result), len(x))
+    def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        self.expect(len(x))
+        _lag(x, keys, self.pool, result)
 
 
 class Ema(Window):
@@ -58,8 +59,8 @@ class Ema(Window):
     def restore(self, saved: Arrays, keys: int) -> None:
         fill(self.save(keys), saved)
 
-    def __call__(self, x: Floats, keys: Array, result: Floats) -> None:
-        _ema(x, keys, 2 / (self.n + 1), self.guard, self._states, result)
+    def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        _ema(x, keys, 2 / (self.span.records + 1), self.guard, self._states, result)
 
 
 def dense(x: Floats) -> Floats:
@@ -68,18 +69,15 @@ def dense(x: Floats) -> Floats:
 
 
 @kernel
-def _lag(x: Floats, keys: Array, result: Floats, pool: rings.Pool, first: int) -> int:
-    for i in range(first, len(x)):
+def _lag(x: Floats, keys: Array, pool: rings.Pool, result: Floats) -> None:
+    for i in range(len(x)):
         ring = pool.rings[keys[i]]
-        if not rings.make_room(pool, ring):
-            return i
         is_full = ring.length == pool.most
         result[i] = pool.rows[rings.place(ring, 0), 0] if is_full else math.nan
         if abs(x[i]) <= LARGEST:
             if is_full:
                 rings.pop(ring)
-            pool.rows[rings.push(ring), 0] = x[i]
-    return len(x)
+            pool.rows[rings.push(pool, ring), 0] = x[i]
 
 
 @kernel

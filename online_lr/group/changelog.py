@@ -12,10 +12,7 @@ from consumers.kafka.subscription import spell
 from consumers.source import Unreachable
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.format import Damaged, TooNew
-from online_lr.group.merge import merge
 from online_lr.outputs.producer import Producer
-from online_lr.settings import Settings
-from online_lr.settings.connection import connection
 from online_lr.utils.errors import UsageError
 
 PIECE_BYTES = 900_000
@@ -128,16 +125,3 @@ def _between(consumer: Any, place: TopicPartition, start: int, end: int) -> list
                 f"Kafka has not delivered {place.topic} within {TRANSACTION_SECONDS} s."
             )
     return [message for message in found if message.offset < end]
-
-
-def read_group(settings: Settings) -> Checkpoint:
-    """All the partitions' states as one."""
-    group = str(settings.group)
-    with closing(Cluster(connection(settings))) as cluster:
-        with cluster.explaining():
-            facts = cluster.describe(state_topic(group)).values()
-        partitions = [place.partition for each in facts for place in each.leaders]
-        found = {p: each for p in partitions if (each := read(cluster, group, p))}
-    if not found:
-        raise UsageError(f"The group {group!r} has no state at {cluster.address}.")
-    return merge(found)

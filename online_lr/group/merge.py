@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -26,16 +26,14 @@ def check_splittable(settings: Settings) -> None:
         cause = "--join needs every symbol in one process, and a group splits them by partition."
     elif settings.key:
         return
+    elif settings.window or settings.ridge:
+        cause = "A window or a ridge is of all records together. Give --key."
     elif not find(settings.learner).can_merge():
         cause = (
             f"One {settings.learner} model depends on the order of all records, "
             "so it cannot be split. Give --key, or --learner rls."
         )
-    elif (
-        settings.half_life
-        or settings.horizon
-        or any(map(has_window, (*settings.features, settings.target)))
-    ):
+    elif settings.half_life or settings.horizon or any(map(has_window, settings.expressions)):
         cause = (
             "A half-life, a horizon or a lag depends on the order of all records, "
             "and partitions have none in common. Give --key."
@@ -53,20 +51,33 @@ def merge(partitions: Mapping[int, Checkpoint]) -> Checkpoint:
         for p, each in parts.items()
         if each.columns and (each.keys or not each.settings.key)
     }
-    first, arrays = next(iter((begun or parts).values())), _side_by_side(list(begun.values()))
-    if begun and first.columns and not first.settings.key:
-        bank = Bank(first.settings, len(first.columns.features))
-        bank.restore(arrays, len(begun))
-        arrays = bank.merged().save()
+    first = next(iter((begun or parts).values()))
+    if begun:
+        of_targets = zip(*(each.parts() for each in begun.values()), strict=True)
+        first = Checkpoint.whole(list(map(_of_one_target, of_targets)))
+    counts = (
+        [each.counts, *(each.more_counts or [each.counts] * len(first.more_counts))]
+        for each in parts.values()
+    )
+    totals = [sum(each, Counts()) for each in zip(*counts, strict=False)]
     return first.replace(
         columns=first.columns if begun else None,
         keys=_keys(begun),
-        counts=sum((each.counts for each in parts.values()), Counts()),
+        counts=totals[0],
+        more_counts=totals[1:],
         position=_position([each.position for each in parts.values() if each.position]),
         saved_at=max(each.saved_at for each in parts.values()),
-        arrays=arrays,
         version=max(each.version for each in parts.values()),
     )
+
+
+def _of_one_target(parts: Sequence[Checkpoint]) -> Checkpoint:
+    first, arrays = parts[0], _side_by_side(parts)
+    if first.columns and not first.settings.key:
+        bank = Bank(first.settings, len(first.columns.features))
+        bank.restore(arrays, len(parts))
+        arrays = bank.merged().save()
+    return first.replace(arrays=arrays)
 
 
 def _position(parts: list[Position]) -> Position:
@@ -91,7 +102,7 @@ def _keys(partitions: Mapping[int, Checkpoint]) -> list[str]:
     ]
 
 
-def _side_by_side(checkpoints: list[Checkpoint]) -> dict[str, Array]:
+def _side_by_side(checkpoints: Sequence[Checkpoint]) -> dict[str, Array]:
     """Every array's rows go by key or by waiting record, so only keys' numbers move."""
     parts: dict[str, list[Array]] = {}
     keys = 0
@@ -99,4 +110,7 @@ def _side_by_side(checkpoints: list[Checkpoint]) -> dict[str, Array]:
         for name, array in each.arrays.items():
             parts.setdefault(name, []).append(array + keys if name == "waiting.key" else array)
         keys += len(each.keys)
-    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+    whole = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+    if len(parts.get("expiry.heard", ())) < len(checkpoints):  # Only some workers have `--expire`.
+        whole.pop("expiry.heard", None)
+    return whole

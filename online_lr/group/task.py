@@ -54,6 +54,8 @@ class PartitionTask(threading.Thread):
         self._cluster, self._manifest = cluster, manifest
         self._job = Job(Input("kafka", (place.topic,)), observers=[self])
         self._settings, self._is_lost = replace(settings, partitions=(place.partition,)), False
+        self.revision: int | None = None
+        """The manifest's, when it began."""
         self.error: BaseException | None = None
         self.loop: Loop[Bank] | None = None
         """Set once the run has ended and its last checkpoint is committed."""
@@ -64,14 +66,14 @@ class PartitionTask(threading.Thread):
         try:
             with closing(Changelog(self._cluster, group, self.seat, job.stop)) as changelog:
                 found = changelog.newest(self.place, self._manifest.has_keys(self.seat))
-                saved = (found or Checkpoint(self._settings)).replace(settings=self._settings)
-                # A new partition is read as the group's are, whatever its own first messages.
-                agreed = None if saved.dialects else self._manifest.read()
-                saved = saved.replace(columns=agreed.columns) if agreed else saved
+                self._manifest.read()
+                self.revision = self._manifest.revision
+                saved = self._manifest.applied_to(
+                    found or Checkpoint(self._settings), self._settings
+                )
+                self._extra = saved.extra
                 store = Store(partial(self._write, changelog), producer=changelog.producer)
-                with session(
-                    job, saved, Checkpoint.bank, store, expected=agreed.dialect if agreed else None
-                ) as loop:
+                with session(job, saved, Checkpoint.bank, store) as loop:
                     records = f"{saved.counts.records:,}"
                     log.info("Learning %s, after %s records.", self.title, records)
                     saved.arrays.clear()  # The model has its own copy.
@@ -88,14 +90,15 @@ class PartitionTask(threading.Thread):
     def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
         if self._is_lost:
             raise RunError("the group has given it to another worker")
-        if dialect := checkpoint.dialects.get(0):  # Settings that have read records bind the group.
-            topic, settings = self._topics, self._settings
-            own = Agreement(topic, saved_settings(settings), checkpoint.columns, dialect)
-            (agreed := self._manifest.offer(own)).adopt(settings, topic)
+        # Settings that have read records bind the group, until they are amended.
+        if (dialect := checkpoint.dialects.get(0)) and not self._manifest.revision:
+            settings = checkpoint.settings
+            own = Agreement(self._topics, saved_settings(settings), checkpoint.columns, dialect)
+            (agreed := self._manifest.offer(own)).adopt(settings, self._topics)
             if agreed.columns != own.columns:
                 raise Overruled("another partition has settled the group's columns")
         self._manifest.claim(self.seat, checkpoint.keys)
-        changelog.write(checkpoint)
+        changelog.write(checkpoint.replace(extra=self._extra))
 
     def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
         deadline = time.monotonic() + STALLED_SECONDS

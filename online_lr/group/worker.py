@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import msgspec
@@ -34,7 +34,7 @@ from online_lr.utils.errors import RunError, UsageError, listed
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 1
+RETRY_SECONDS, ORDERS_SECONDS = 1, 2
 _LASTING = (errors.AuthorizationError, errors.MessageSizeTooLargeError, errors.CorruptRecordError)
 _LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
 
@@ -51,6 +51,7 @@ def work(job: Job, settings: Settings) -> GroupResult:
     with closing(Cluster(connection(settings))) as cluster:
         found = find_topics(cluster, reading := Reading(topics, stop_at_end=settings.stop_at_end))
         with Manifest(cluster, group, job.stop) as manifest:
+            manifest.create()
             settings = _settle(settings, str(topics), manifest)
             seats = max(manifest.seats(reading.leaders(found)).values(), default=0) + 1
             # Room for later topics, since adding partitions needs one more right.
@@ -72,6 +73,9 @@ def _settle(settings: Settings, topic: str, manifest: Manifest) -> Settings:
     elif not settings.target:
         raise UsageError("Name the column to predict with --target.")
     check_options(settings)
+    if settings.amend:
+        check_splittable(settings)
+        manifest.amend(settings)
     manifest.offer(Agreement(topic, saved_settings(settings)))
     return settings
 
@@ -93,6 +97,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         self._lock = threading.Lock()  # The listener is called on kafka-python's own thread.
         self._undecided = Counter[TopicPartition]()  # How often a dialect was left in doubt.
         self._counts: dict[TopicPartition, Counts] = {}  # The most of each, so that none falls.
+        self._orders_at = 0.0
         self._not_before: dict[TopicPartition, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
@@ -109,6 +114,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             while not (self._job.stop.is_set() or self._supervise()):
                 self._stay_a_member()
+                self._follow_orders()
                 for topic in set(self._topics.exact) - set(self._watch.topics):
                     raise RunError(f"The topic {topic!r} was deleted.")
                 notify(self._latest, self._health)
@@ -132,6 +138,19 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
                     "group.min.session.timeout.ms and group.max.session.timeout.ms: by default, "
                     "from 6s to 30m."
                 ) from None
+
+    def _follow_orders(self) -> None:
+        """Start the tasks again when the group has been amended, or told to forget a key."""
+        if time.monotonic() >= self._orders_at and self._watch.is_up:
+            self._orders_at = time.monotonic() + ORDERS_SECONDS
+            with suppress(RunError):  # The tasks report outages.
+                self._manifest.read()
+        with self._lock:
+            for place, task in list(self._tasks.items()):
+                if task.revision not in (None, self._manifest.revision):
+                    task.stop(is_lost=False)
+                    if not task.is_alive():
+                        del self._tasks[place]
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self._member.pause(*assigned)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from consumers.source import Block, Position
 from online_lr.schema.counts import Reason, is_bad
 from online_lr.schema.dialect import Dialect
 from online_lr.schema.records import Columns, Records
 from online_lr.utils.arrays import Array
+
+if TYPE_CHECKING:
+    from consumers.source import Block, Position
 
 Within = Mapping[str, int]
 """For messages that a position has not passed, how many of their records are done with."""
@@ -21,7 +24,7 @@ class Batch:
     columns: Columns
     dialects: dict[int, Dialect]
     """Of the recent files, as they were known when this block was read."""
-    block: Block
+    block: "Block"
     text: Callable[[int], bytes]
     """One of the block's messages, for people to read."""
     messages: Array
@@ -41,7 +44,7 @@ class Batch:
         return replace(self, records=self.records[rows], messages=self.messages[rows], items=items)
 
     @property
-    def position(self) -> Position:
+    def position(self) -> "Position":
         """After these records. It may be in the middle of a message: see `within`."""
         return self.block.position(self.end)
 

@@ -1,9 +1,10 @@
 """Turn a block into records, once its file's dialect is known. Blocks can go in parallel."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 
-from consumers.source import Block
 from online_lr.inputs.batch import Batch
 from online_lr.inputs.formats import times
 from online_lr.inputs.formats.cells import CellReader
@@ -16,13 +17,16 @@ from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError
 
+if TYPE_CHECKING:
+    from consumers.source import Block
+
 MAX_TEXT_BYTES = 1000
 """Of a key or a time."""
 
 
 class Parser:
     def __init__(
-        self, dialect: Dialect, columns: Columns, settings: Settings, block: Block
+        self, dialect: Dialect, columns: Columns, settings: Settings, block: "Block"
     ) -> None:
         """For blocks like this one."""
         if settings.expire and not columns.time:
@@ -44,7 +48,7 @@ class Parser:
         self._read = CellReader(dialect, distinct, list(texts), self._where)
 
     def __call__(
-        self, block: Block, data: Content, skip: int, dialects: dict[int, Dialect]
+        self, block: "Block", data: Content, skip: int, dialects: dict[int, Dialect]
     ) -> Batch:
         """The records in `data`, the block's content in UTF-8, after its first `skip` lines."""
         cells = self._read(block, data, skip)
@@ -73,11 +77,12 @@ class Parser:
             is_whole = (reasons == Reason.NONE) | (reasons == Reason.CONTROL_MESSAGE)
             reasons[is_whole & ~condition.holds(texts[name])] = Reason.FILTERED_OUT
         for name in filter(None, (self._key, *self._time)):
-            sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
-            reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
+            if texts[name].dtype == pl.String:
+                sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
+                reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
         keys = stamps = clock = None
         if self._key:
-            keys = texts[self._key].str.strip_chars()
+            keys = texts[self._key].cast(pl.String).str.strip_chars()
             reject((keys.fill_null("") == "").to_numpy(), Reason.MISSING_VALUE)
         if self._time:
             stamps = times.join([texts[name] for name in self._time])

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -71,7 +72,7 @@ class Reader:
                 try:
                     yield from self._release(block.stream, final=held.is_enough)
                 except Undecided as doubt:
-                    is_known = self._columns and not isinstance(doubt, NoRecords)
+                    is_known = self._columns and self._dialects and not isinstance(doubt, NoRecords)
                     if held.is_enough or is_known:
                         raise
                     self.doubt = str(doubt) if held.lines > 1 else None
@@ -137,11 +138,14 @@ class Reader:
         try:
             sniffer = Sniffer(held.head(), self._settings, before, tuple(first.fields()))
             columns = self._columns or self._choose(sniffer, final)
+            columns = sniffer.with_its_time(columns)
             dialect = sniffer.conclude(columns)
         except UsageError as error:
             # A live feed goes on as it was, whatever a new file's first messages happen to be.
             if self._live and self._columns and before and FORMATS[before.format].SELF_DESCRIBING:
-                return self._columns, replace(before, skip=0)
+                with suppress(Undecided):
+                    Parser(before, self._columns, self._settings, first)
+                    return self._columns, replace(before, skip=0)
             if first.are_messages and (cause := advice(held.blocks, self._decoder)):
                 raise (Undecided if held.lines < 3 else UsageError)(
                     f"{first.name}: {cause}"

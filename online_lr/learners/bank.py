@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from online_lr.learners import base, loop, scores, shrinkage
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.state import (
     LAST,
     MODEL,
@@ -22,6 +23,7 @@ from online_lr.learners.state import (
     has_spare,
     parameters,
 )
+from online_lr.learners.windowed import Windowed
 from online_lr.schema.records import Columns
 from online_lr.schema.results import OnlineModel, Theta, Unshrunk, tabulate
 from online_lr.schema.steps import STEP, Flag
@@ -41,12 +43,14 @@ from online_lr.utils.arrays import (
 )
 from online_lr.utils.errors import Diverged, UsageError
 from online_lr.utils.memory import afford
+from online_lr.utils.rings import UNBOUNDED, Rings
+from online_lr.utils.threads import THREADS, in_parallel
 from online_lr.utils.vectors import padded
 
 MAX_FEATURES = 4096
-MANY_KEYS = 100
-"""More models than this do not stay in the cache, so each is given all its records at once."""
-EMPTY = np.zeros(0, np.int64)
+MANY_STEPS = 4000
+"""With so many, each key is given all its records at once, while its model is in the cache."""
+EMPTY, NO_THETAS = np.zeros(0, np.int64), np.zeros((0, 0))
 
 _ADDED_UP = [f"score.{name}" for name in ("scored", "targets", "filling", *SUMS)]
 _ADDED_UP += [f"score.filling_{name}" for name in SUMS]
@@ -72,8 +76,11 @@ class Bank:
         if width > MAX_FEATURES:
             raise UsageError(f"There are {width:,} features. The limit is {MAX_FEATURES:,}.")
         self.settings, self.width, self._lags, self._anchor = settings, width, lags, anchor
-        self.learner, self.keys = base.find(settings.learner)(settings, width), 0
-        row = padded(width + 1)
+        self.learner, self.keys = base.of(settings)(settings, width), 0
+        row, window = padded(width + 1), settings.window
+        self.history = None
+        if isinstance(self.learner, Windowed):
+            self.history = Rings(width + 4, int(window.records) or UNBOUNDED if window else 0)
         self._memory = Memory(
             parameters(settings, lags),
             zeros((0,), MODEL),
@@ -82,6 +89,7 @@ class Bank:
             self.learner.allocate(),
             zeros((0,), PENDING),
             zeros((loop.STAGED + width + 12, row)),
+            (),
         )
         arrays = self._memory.models, self._memory.scores, self._memory.ranges, *self._memory.state
         self._key_bytes = sum(each.itemsize * math.prod(each.shape[1:]) for each in arrays)
@@ -138,6 +146,8 @@ class Bank:
             afford(*sizes, f"The models of {keys:,} keys", "Check --key, or use --expire.")
         if keys > self._capacity:
             self._grow(2 * keys - 1)
+        if self.history:
+            self.history.reserve(keys)
         if keys > self.keys:
             first, self.keys, state = self.keys, keys, self._memory.state
             self.models["quantile"][first:] = NormalDist().inv_cdf((1 + self.settings.coverage) / 2)
@@ -155,17 +165,44 @@ class Bank:
 
         self._memory = self._map(grow)
 
-    def bind(self, steps: Array, x: Floats, order: Array = EMPTY) -> Callable[[], float]:
+    def bind(
+        self, steps: Array, x: Floats, order: Array = EMPTY, thetas: Floats = NO_THETAS
+    ) -> Callable[[], float]:
         """A call that carries out `steps` as they then stand. `reserve` makes it stale."""
         if steps.dtype != STEP or not steps.flags.c_contiguous:
             raise TypeError("steps must be a contiguous array of STEP")
-        return self._call(loop.run, x, self._memory, order, steps)
+        memory = self._memory
+        if self.history:
+            self.history.expect(len(steps))
+            memory = memory._replace(history=self.history.pool)
+        if len(order):  # It may be one of several threads'.
+            memory = memory._replace(scratch=zeros(memory.scratch.shape))
+        return self._call(loop.run, x, memory, order, thetas, steps)
 
-    def run(self, steps: Array, x: Floats) -> None:
-        """Carry out `steps`, whose keys and slots are reserved, and fill in their answers."""
-        keys = steps["key"].astype(np.min_scalar_type(self.keys)) if self.keys > MANY_KEYS else None
-        if np.isinf(self.bind(steps, x, EMPTY if keys is None else keys.argsort(kind="stable"))()):
+    def run(self, steps: Array, x: Floats, with_thetas: bool = False) -> Floats | None:
+        """Carry out `steps`, whose keys and slots are reserved, and fill in their answers.
+
+        On request, return the θ behind each prediction, with a row for each term: the intercept,
+        the features, and for a forecast the target's current value and its last move.
+        """
+        terms = self.width + 1 + 2 * (self._anchor != NO_COLUMN)
+        thetas = np.empty((terms, len(steps))) if with_thetas else NO_THETAS
+        calls = [self.bind(steps, x, order, thetas) for order in self._shares(steps)]
+        if math.inf in in_parallel(calls):
             self.check(steps, x)
+        return thetas if with_thetas else None
+
+    def _shares(self, steps: Array) -> list[Array]:
+        """Orders in which to take the steps. Each has its own keys, and so can have a thread."""
+        if self.keys < 2 or len(steps) < MANY_STEPS:
+            return [EMPTY]
+        keys, threads = (
+            steps["key"].astype(np.min_scalar_type(self.keys)),
+            1 if self.history else THREADS,
+        )
+        order, ends = keys.argsort(kind="stable"), np.bincount(keys).cumsum()
+        cuts = ends[np.searchsorted(ends, len(steps) * np.arange(1, threads) // threads)]
+        return [share for share in np.split(order, cuts) if len(share)]
 
     def check(self, steps: Array, x: Floats) -> None:
         """Raise the error for a step that would have blown θ up, if there is one."""
@@ -224,12 +261,16 @@ class Bank:
         if len(keys := self._with_spares()):
             spares = self._named(self._map(lambda array: array[self._capacity + keys]))
             saved |= {f"spare.{name}": array for name, array in spares.items()}
+        if self.history:
+            saved |= {f"history.{n}": a for n, a in self.history.save(self.keys).items()}
         return saved | self._pending(self._memory.pending[slots])
 
     def restore(self, saved: Arrays, keys: int) -> None:
         """Take over what `save` gave. Its pending forecasts take the first slots, in order."""
         self.reserve(keys, slots := len(saved["pending.prediction"]))
         fill(self.views() | self._pending(self._memory.pending[:slots]), saved)
+        if self.history:
+            self.history.restore(under("history.", saved), keys)
         columns = [self.models["anchor"], self.models["move_at"]]
         if not np.isin(columns, range(NO_COLUMN, self.width + 1)).all():
             raise ValueError("an anchor is no column")
@@ -257,13 +298,31 @@ class Bank:
         )
         return bank
 
-    def warm_started(self, settings: Settings, fit: base.LeastSquares) -> "Bank":
-        """A bank with this one's scores and guard, whose learner starts from `fit`."""
-        bank = Bank(settings, self.width, self._lags, self._anchor)
+    def like(self, settings: Settings) -> "Bank":
+        """An empty bank for the same columns."""
+        return Bank(settings, self.width, self._lags, self._anchor)
+
+    def least_squares(self) -> LeastSquares | None:
+        return self.learner.least_squares(
+            under("learner.", views := self.views()), under("model.", views)
+        )
+
+    def warm_started(
+        self, bank: "Bank", fit: LeastSquares, sources: Sequence[int] | None = None
+    ) -> "Bank":
+        """Give a new `bank` this one's scores and guard, and start its learner from `fit`. Its
+        features are these `sources` among this bank's."""
         bank.reserve(self.keys, slots := len(self._memory.pending))
-        views, models = bank.views(), bank.models
-        kept = [name for name in views if not name.startswith(("learner.", "model.quantile"))]
-        fill({name: views[name] for name in kept}, self.views())
+        views, models, old = bank.views(), bank.models, self.views()
+        columns = [*(range(self.width) if sources is None else sources), self.width]
+        old |= {name: array[:, columns] for name, array in old.items() if name.startswith("range.")}
+        own = (
+            "learner.",
+            "model.quantile",
+            "model.anchor",
+            *["model.move_at"] * (sources is not None),
+        )
+        fill({name: view for name, view in views.items() if not name.startswith(own)}, old)
         models["weight"], models["age"], models["level"] = (
             fit.weight,
             models["learned"],
@@ -311,5 +370,5 @@ class Bank:
             parts["range.low"].min(axis=0),
             parts["range.high"].max(axis=0),
         )
-        self.learner.merge(under("learner.", views), under("learner.", parts), weights)
+        self.learner.merge(under("learner.", views), under("learner.", parts))
         return whole

@@ -1,44 +1,35 @@
 """What a learner must offer.
 
 A learner is a module of this package, named in `settings.options.LEARNERS`. It has a subclass of
-`Learner` that is named after it, and three `@inline` functions that the loop is compiled with:
+`Learner` that is named after it, and four `@inline` functions that the loop is compiled with:
 
 - `predict(context)` returns the prediction, and a vector as a memo for `learn`.
+- `coefficients(context, theta)` writes θ, the intercept first.
 - `diverges(context, error)` says whether learning this record would blow θ up.
 - `learn(context, update)` takes the record in.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.schema.results import Theta
 from online_lr.settings import Settings
 from online_lr.settings.options import LEARNERS
-from online_lr.utils.arrays import Array, Arrays, Floats
+from online_lr.utils.arrays import Array, Arrays
 from online_lr.utils.errors import UsageError
 
-
-@dataclass(frozen=True)
-class LeastSquares:
-    """A least-squares fit for a learner to start from. Each array has a row for each key."""
-
-    theta: Theta
-    weight: Floats
-    means: Floats
-    squares: Floats
-    """Each column's mean, and its sum of squares about that."""
-    factor: Floats
-    pivots: Floats
-    """The centred sums of products are RᵀDR. These are R, unit upper triangular, and D."""
+SPECIAL = {"learning_rate": "A learning rate", "half_life": "A half-life"}
+SPECIAL |= {name: f"A {name}" for name in ("window", "ridge", "weight")}
+"""Options that not every learner takes."""
 
 
 class Learner(ABC):
     """The side of a learner that is not compiled. `own` is always what `views` returned."""
 
     options: tuple[str, ...] = ()
-    """Which it takes of `learning_rate` and `half_life`."""
+    """Which it takes of the `SPECIAL` options."""
     keeps_memo = False
     """Whether a forecast's memo matters, and so belongs in a checkpoint."""
 
@@ -61,19 +52,32 @@ class Learner(ABC):
     def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         """`shared` holds the bank's other arrays, with the fit's own errors as the scores."""
 
+    def least_squares(self, own: Arrays, model: Arrays) -> LeastSquares | None:
+        """Of the records that it has learned, if it keeps their sums."""
+        return None
+
     def initialise(self, own: Arrays) -> None:  # noqa: B027
         """Set up new keys, whose state is all zeros."""
 
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:  # noqa: B027
         """Take a new feature, whose state is all zeros, to have had this value so far."""
 
-    def merge(self, own: Arrays, parts: Arrays, weights: Floats) -> None:
+    def merge(self, own: Arrays, parts: Arrays) -> None:
         """Make `own`, of one key, the model of all the records that the rows of `parts` learned."""
         raise NotImplementedError
 
     @classmethod
     def can_merge(cls) -> bool:
         return cls.merge is not Learner.merge
+
+
+def of(settings: Settings) -> type[Learner]:
+    """`rls` can neither take a record out again, nor keep a ridge while it forgets."""
+    return find(
+        "windowed"
+        if settings.learner == "rls" and (settings.window or settings.ridge)
+        else settings.learner
+    )
 
 
 def find(name: str) -> type[Learner]:
@@ -83,8 +87,7 @@ def find(name: str) -> type[Learner]:
 
 def check_options(settings: Settings) -> None:
     """Refuse an option that the chosen learner would ignore."""
-    for option in ("learning_rate", "half_life"):
+    for option, name in SPECIAL.items():
         if getattr(settings, option) and option not in find(settings.learner).options:
-            others = " and ".join(name for name in LEARNERS if option in find(name).options)
-            name = "A learning rate" if option == "learning_rate" else "A half-life"
+            others = " and ".join(each for each in LEARNERS if option in find(each).options)
             raise UsageError(f"{name} is for {others}, not for {settings.learner}.")

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online_lr.learners.base import Learner, LeastSquares
+from online_lr.learners.base import Learner
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.state import HIGH, LOW, Context, Update
 from online_lr.schema.results import Theta
 from online_lr.utils.arrays import Array, Arrays, Floats, zeros
@@ -60,6 +61,13 @@ def predict(context: Context) -> tuple[float, Vector]:
     for at in range(0, len(context.row), LANES):
         terms = fma(load(context.state.theta, at), _inputs(context, at), terms)
     return total(terms), broadcast(0.0)
+
+
+@inline
+def coefficients(context: Context, theta: Floats) -> None:
+    theta[0] = context.state.theta[context.width]
+    for j in range(context.width):
+        theta[1 + j] = context.state.theta[j]
 
 
 @inline

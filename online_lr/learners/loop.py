@@ -30,18 +30,22 @@ STAGED = 8
 
 
 @kernel
-def run(learner: ModuleType, memory: Memory, order: Array, steps: Array, x: Floats) -> float:
-    """Carry out `steps[i]` on the features `x[i]`, in the given `order` unless that is empty.
+def run(
+    learner: ModuleType, memory: Memory, order: Array, thetas: Floats, steps: Array, x: Floats
+) -> float:
+    """Carry out `steps[i]` on the features `x[i]`; or those in `order`, unless that is empty.
+    Unless `thetas` is empty, its column i gets the θ behind that step's prediction.
 
     Return the last prediction, or infinity on stopping at a step that diverges.
     """
     prediction, rows, work = 0.0, memory.scratch[:STAGED], memory.scratch[STAGED:]
-    for i in range(len(steps)):
+    count = len(order) or len(steps)
+    for i in range(count):
         if i % STAGED == 0:
-            for ahead in range(min(STAGED, len(steps) - i)):
+            for ahead in range(min(STAGED, count - i)):
                 _copy_features(x, _nth(order, i + ahead), rows[ahead])
                 rows[ahead, x.shape[1]] = steps[_nth(order, i + ahead)].y
-        if len(order) and i + STAGED < len(steps):
+        if len(order) and i + STAGED < count:
             coming = steps[order[i + STAGED]].key
             if coming != steps[order[i + STAGED - 1]].key:
                 prefetch((memory.ranges[coming],))
@@ -49,8 +53,10 @@ def run(learner: ModuleType, memory: Memory, order: Array, steps: Array, x: Floa
         step = steps[_nth(order, i)]
         key = np.uint32(step.key)
         own = memory.models[key], memory.ranges[key], select(memory.state, key)
-        context = Context(memory.parameters[0], *own, x.shape[1], rows[i % STAGED], work)
-        _take(learner, memory, context, step)
+        context = Context(
+            memory.parameters[0], *own, x.shape[1], rows[i % STAGED], work, memory.history, key
+        )
+        _take(learner, memory, context, step, thetas[:, _nth(order, i)])
         prediction = step.prediction
         if step.flag == Flag.DIVERGED:
             return math.inf
@@ -68,7 +74,15 @@ def predict(learner: ModuleType, memory: Memory, predictions: Floats, x: Floats)
             _copy_features(x, start + ahead, rows[ahead])
         for ahead in range(count):
             context = Context(
-                memory.parameters[0], model, ranges, state, x.shape[1], rows[ahead], work
+                memory.parameters[0],
+                model,
+                ranges,
+                state,
+                x.shape[1],
+                rows[ahead],
+                work,
+                memory.history,
+                0,
             )
             if not _is_usable(context.row):
                 _fill_gaps(context)
@@ -80,7 +94,9 @@ def predict(learner: ModuleType, memory: Memory, predictions: Floats, x: Floats)
 
 
 @inline
-def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -> None:
+def _take(
+    learner: ModuleType, memory: Memory, context: Context, step: Struct, theta: Floats
+) -> None:
     parameters, model = context.parameters, context.model
     repeat, outside = guard.compare(context)
     gap = _fill_gaps(context) if outside else Flag.NONE
@@ -93,9 +109,13 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
         forecast = memory.pending[step.slot]
         _copy_forecast(forecast, step)
         issued, issued_memo = forecast.unshrunk, load(forecast.memo)
-        level, move = forecast.level, forecast.move
+        level, move, step.weight = forecast.level, forecast.move, forecast.weight
     else:
-        _issue(memory, context, step, own, memo, outside)
+        step.weight = step.weight if parameters.weighted else 1.0
+        trust = _issue(memory, context, step, own, memo, outside)
+        if len(theta):
+            learner.coefficients(context, theta)
+            shrinkage.shrink_coefficients(model, context.width, trust, theta)
         if step.action != Action.LEARN:
             return
     if gap != Flag.NONE:
@@ -122,6 +142,8 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
     if model.anchor != NO_COLUMN and is_current and step.flag in (Flag.NONE, Flag.STUCK):
         parts = shrinkage.parts(context, issued, level, step.baseline, move)
         shrinkage.weigh(model, step.y, parts, overlap)
+    if step.flag <= Flag.JUMP and step.weight == 0.0:
+        step.flag = Flag.WEIGHTLESS
     if step.flag > Flag.JUMP:
         return
 
@@ -134,7 +156,8 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
         model.level += (step.y - model.level) / model.weight * parameters.intercept
     error = step.y - own
     learner.learn(
-        context, Update(error, memo, issued, issued_memo, decay, informative, weight, discard)
+        context,
+        Update(error, memo, issued, issued_memo, decay, informative, weight, discard, step.weight),
     )
     guard.remember(context, error, repeat, outside, weight)
     model.learned += 1
@@ -143,14 +166,15 @@ def _take(learner: ModuleType, memory: Memory, context: Context, step: Struct) -
 @inline
 def _issue(
     memory: Memory, context: Context, step: Struct, own: float, memo: Vector, outside: bool
-) -> None:
-    """Give a step its prediction, from the learner's `own`. A forecast is kept for its label."""
+) -> float:
+    """Give a step its prediction, from the learner's `own`, and return the weight that this has in
+    it. A forecast is kept for its label."""
     parameters, model = context.parameters, context.model
     score = memory.scores[_score_row(memory, model, step)]
     is_forecast = step.action == Action.FORECAST
     step.prediction = own
     scores.set_margin(model, step)
-    move = 0.0
+    move, weight = 0.0, 1.0
     if is_forecast and abs(step.y) <= LARGEST:
         move = step.y - score.last if score.targets else 0.0
         scores.observe(score, step.y, model.held > 0)
@@ -167,13 +191,16 @@ def _issue(
             step.prediction = step.margin = math.nan
         elif math.isnan(parts.current):  # Only the learner can say anything, and with no interval.
             step.prediction, step.margin = own if model.learned else math.nan, math.nan
+            weight = 1.0
         else:
             step.prediction = shrinkage.shrink(model, parts, weight)
     if is_forecast:
         forecast = memory.pending[step.slot]
         _copy_forecast(step, forecast)
         forecast.unshrunk, forecast.level, forecast.move = own, model.level, move
+        forecast.weight = step.weight
         store(forecast.memo, 0, memo)
+    return weight
 
 
 @inline

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online_lr.learners.base import Learner, LeastSquares
+from online_lr.learners.base import Learner
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.state import Context, Update
 from online_lr.schema.results import Theta
 from online_lr.utils.arrays import Array, Arrays, Floats, fill, zeros
@@ -32,28 +33,31 @@ from online_lr.utils.vectors import (
 NEGLIGIBLE = 1e-200
 ROUNDING = 1e-28
 """The fraction of a column's raw squares that rounding alone can leave about its mean."""
-MEANS, SQUARES, PIVOTS = range(3)
+MEANS, SQUARES, PIVOTS, MASS = range(4)
 CENTRED, INNOVATIONS, KEEP, TAKE = range(4)  # The rows of `work`.
 
 
 class State(NamedTuple):
     moments: Floats
-    """A row each for the columns' means, their sums of squares about those, and D."""
+    """A row each for the columns' means, their sums of squares about those, and D. The last
+    begins with the sum of the records' weights."""
     factor: Floats
     """R. Only the part above the diagonal means anything."""
 
 
 class Rls(Learner):
-    options = ("half_life",)
+    options = ("half_life", "weight", "window", "ridge")
+    """The last two are served by `windowed`."""
 
     def allocate(self) -> State:
         row = padded(self.width + 1)
-        return State(zeros((0, 3, row)), zeros((0, self.width, row)))
+        return State(zeros((0, 4, row)), zeros((0, self.width, row)))
 
     def views(self, state: State) -> dict[str, Array]:
         moments, factor = (array[..., : self.width + 1] for array in state)
         rows = {"means": MEANS, "squares": SQUARES, "pivots": PIVOTS}
-        return {name: moments[:, row] for name, row in rows.items()} | {"factor": factor}
+        named = {name: moments[:, row] for name, row in rows.items()}
+        return named | {"mass": moments[:, MASS, 0], "factor": factor}
 
     def _triangle(self, own: Arrays) -> Floats:
         return np.triu(own["factor"], 1) + np.eye(self.width, self.width + 1)
@@ -73,13 +77,13 @@ class Rls(Learner):
         precision = np.where(live, 1 / pivots, 0.0)
         of_slopes = np.where(live, (inverse**2 * precision[:, None]).sum(axis=2), np.nan)
         of_means = ((means[:, :, None] * inverse).sum(axis=1) ** 2 * precision).sum(axis=1)
-        of_intercept = np.where(has_intercept, 1 / model["weight"] + of_means, np.nan)
+        of_intercept = np.where(has_intercept, 1 / own["mass"] + of_means, np.nan)
         return Theta(intercept, slopes, np.sqrt(variance[:, None] * np.c_[of_slopes, of_intercept]))
 
     @np.errstate(all="ignore")
     def least_squares(self, own: Arrays, model: Arrays) -> LeastSquares:
         moments = own["means"], own["squares"], self._triangle(own), own["pivots"]
-        return LeastSquares(self.theta(own, model), model["weight"], *moments)
+        return LeastSquares(self.theta(own, model), model["weight"], own["mass"], *moments)
 
     def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         fill(own, vars(fit))
@@ -87,14 +91,14 @@ class Rls(Learner):
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:
         own["means"][:, feature] = value
 
-    def merge(self, own: Arrays, parts: Arrays, weights: Floats) -> None:
-        d, row = self.width, padded(self.width + 1)
-        whole = State(zeros((1, 3, row)), zeros((1, d, row)))
+    def merge(self, own: Arrays, parts: Arrays) -> None:
+        d, row, weights = self.width, padded(self.width + 1), parts["mass"]
+        whole = State(zeros((1, 4, row)), zeros((1, d, row)))
         named, apart = self.views(whole), parts["means"] - parts["means"][0]
         shift = np.average(apart, axis=0, weights=weights)
         named["means"][0], apart = parts["means"][0] + shift, apart - shift
         named["squares"][0] = parts["squares"].sum(axis=0) + weights @ np.square(apart)
-        named["pivots"][0, d] = parts["pivots"][:, d].sum()
+        named["pivots"][0, d], named["mass"][0] = parts["pivots"][:, d].sum(), weights.sum()
         # A part's RᵀDR is d weighted records, and the distance of its mean is one more.
         rows = zeros((len(weights) * (d + 1), row))
         rows[:, : d + 1] = np.concatenate([*self._triangle(parts), apart])
@@ -127,15 +131,31 @@ def predict(context: Context) -> tuple[float, Vector]:
 
 
 @inline
+def coefficients(context: Context, theta: Floats) -> None:
+    d, r, means = context.width, context.state.factor, context.state.moments[MEANS]
+    is_settled = context.model.learned >= d + context.parameters.intercept
+    intercept = means[d]
+    for i in range(d - 1, -1, -1):
+        slope = r[i, d] * is_settled
+        for k in range(i + 1, d):
+            slope -= r[i, k] * theta[1 + k]
+        theta[1 + i] = slope + 0.0
+        intercept -= slope * means[i]
+    theta[0] = intercept
+
+
+@inline
 def diverges(context: Context, error: float) -> bool:
     return False
 
 
 @inline
 def learn(context: Context, update: Update) -> None:
-    d, row, work, weight = context.width, context.row, context.work, context.model.weight
+    d, row, work, mass = context.width, context.row, context.work, context.state.moments[MASS]
     means, squares = context.state.moments[MEANS], context.state.moments[SQUARES]
-    gain = context.parameters.intercept / weight
+    weight = mass[0] = update.decay * mass[0] + update.weight
+    gain = context.parameters.intercept * update.weight / weight
+    share = update.weight * (1.0 - gain)
     if update.discard:
         context.state.factor[:] = means[:] = 0.0
         predict(context)
@@ -144,8 +164,8 @@ def learn(context: Context, update: Update) -> None:
         offsets = load(row, at) - load(means, at)
         store(work[CENTRED], at, offsets)
         store(means, at, load(means, at) + gain * offsets)
-        store(squares, at, update.decay * load(squares, at) + (1.0 - gain) * offsets * offsets)
-    _rotate(context.state, work, 1.0 - gain, update.decay, weight)
+        store(squares, at, update.decay * load(squares, at) + share * offsets * offsets)
+    _rotate(context.state, work, share, update.decay, weight)
 
 
 @kernel

@@ -70,7 +70,15 @@ def _ask_former(
         return True, False
     spare = spare_row(memory, step.key)
     parts = memory.models[spare], memory.ranges[spare], select(memory.state, spare)
-    former = Context(context.parameters, *parts, context.width, context.row, context.work)
+    former = Context(
+        context.parameters,
+        *parts,
+        context.width,
+        context.row,
+        context.work,
+        context.history,
+        context.key,
+    )
     fits = guard.fits(former, step.y - learner.predict(former)[0])
     learner.predict(context)  # It may leave things in `work` for `learn`.
     context.model.returns *= fits

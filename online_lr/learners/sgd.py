@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online_lr.learners import shrinkage
-from online_lr.learners.base import Learner, LeastSquares
+from online_lr.learners import elimination, shrinkage
+from online_lr.learners.base import Learner
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.state import LAST, Context, Update
 from online_lr.schema.results import Theta
 from online_lr.utils.arrays import Array, Arrays, Floats, Struct, fields, struct, zeros
@@ -111,6 +112,14 @@ class Sgd(Learner):
             own["products"][:, 0] = weighted.transpose(0, 2, 1) @ fit.factor
         shared["model.weight"][~helps] = 0.0
 
+    def least_squares(self, own: Arrays, model: Arrays) -> LeastSquares | None:
+        if self.width > WIDE:
+            return None
+        upper = np.pad(np.triu(own["products"][:, 0]), [(0, 0), (0, 1), (0, 0)])
+        upper[:, -1, -1] = own["target_squares"]
+        products = upper + np.triu(upper, 1).swapaxes(1, 2)
+        return LeastSquares.of(model["weight"], model["weight"], own["means"], products)
+
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:
         own["means"][:, feature] = own["centres"][:, feature] = value
 
@@ -129,6 +138,17 @@ def predict(context: Context) -> tuple[float, Vector]:
 def _blend(blend: Struct, predictions: Vector) -> float:
     first = lane(predictions, LEVELS)  # Taken about one expert, the mean is exact where they agree.
     return float(first + total(load(blend.weights) * (predictions - first)))
+
+
+@inline
+def coefficients(context: Context, theta: Floats) -> None:
+    experts, blend = context.state.experts, context.state.blend
+    intercepts = load(experts[context.width].centres)
+    for j in range(context.width):
+        slopes = load(experts[j].slopes)
+        intercepts -= slopes * load(experts[j].centres)
+        theta[1 + j] = lane(slopes, LEVELS) if blend.is_still else _blend(blend, slopes)
+    theta[0] = lane(intercepts, LEVELS) if blend.is_still else _blend(blend, intercepts)
 
 
 @inline
@@ -279,22 +299,9 @@ def _accumulate(context: Context, mean_gain: float, decay: float) -> None:
 @inline
 def _solve(products: Floats, experts: Array, expert: int, work: Floats) -> None:
     """Set an expert's slopes to least squares. A column that adds nothing keeps its slope."""
-    d = len(products)
-    for i in range(d):
-        for at in range(0, d + 1, LANES):
-            store(work[i], at, load(products[i], at))
-    for i in range(d):
-        if work[i, i] <= 1e-10 * products[i, i] + TINY:
-            work[i, i] = 0.0
-            continue
-        inverse = 1.0 / work[i, i]
-        for k in range(i + 1, d):
-            factor = work[i, k] * inverse
-            for at in range(k // LANES * LANES, d + 1, LANES):
-                store(work[k], at, fma(-factor, load(work[i], at), load(work[k], at)))
-    for i in range(d - 1, -1, -1):
-        if work[i, i] > 0.0:
-            remainder = work[i, d]
-            for k in range(i + 1, d):
-                remainder -= work[i, k] * experts[k].slopes[expert]
-            experts[i].slopes[expert] = remainder / work[i, i]
+    d, slopes = len(products), work[len(products)]
+    for j in range(d):
+        slopes[j] = experts[j].slopes[expert]
+    elimination.solve(products, d, 0.0, work, slopes)
+    for j in range(d):
+        experts[j].slopes[expert] = slopes[j]

@@ -77,6 +77,19 @@ def shrink(model: Struct, parts: Parts, weight: float) -> float:
 
 
 @inline
+def shrink_coefficients(model: Struct, width: int, weight: float, theta: Floats) -> None:
+    """As `shrunk`, in place. `theta` has the intercept first, and always those two more."""
+    if model.anchor != NO_COLUMN:
+        of_mean, theta[width + 1], theta[width + 2] = (1.0 - weight) * model.mean_weight, 0.0, 0.0
+        for j in range(width + 1):
+            theta[j] = weight * theta[j] + 0.0
+        theta[0] += of_mean * model.level
+        theta[1 + model.anchor] += 1.0 - weight - of_mean
+        move_at = width + 1 if model.move_at == NO_COLUMN else model.move_at
+        theta[1 + move_at] -= (1.0 - weight) * model.bounce_weight
+
+
+@inline
 def _naive_change(parts: Parts, of_mean: float, of_bounce: float) -> float:
     return of_mean * (parts.level - parts.current) - of_bounce * parts.move
 

@@ -23,6 +23,9 @@ PARAMETERS = struct(
     miss_rate="f8",  # The fraction of targets that should fall outside the interval.
     patience="i8",  # How many wild records in a row make a jump.
     intercept="f8",  # 1 or 0.
+    ridge="f8",
+    window="i8",  # In microseconds; 0 where there is none, or it goes by records.
+    weighted="?",
     guard="?",
     frozen="?",  # Predict and score, but learn nothing.
 )
@@ -97,6 +100,7 @@ PENDING = struct(
     unshrunk="f8",  # The learner's own prediction.
     level="f8",
     move="f8",
+    weight="f8",
     **dict.fromkeys(("prediction", "baseline", "mean", "noise", "margin"), "f8"),
     experience="i4",
 )
@@ -114,6 +118,8 @@ class Memory(NamedTuple):
     """The learner's own named tuple of arrays."""
     pending: Array
     scratch: Floats
+    history: Any
+    """For `windowed`, the `rings.Pool` of each key's latest records. For others it is empty."""
 
 
 class Context(NamedTuple):
@@ -129,6 +135,8 @@ class Context(NamedTuple):
     """The features and the target, padded with zeros to whole vectors."""
     work: Floats
     """Scratch rows as long as `row`: 4 in `predict`, and `width` + 12 in `learn`."""
+    history: Any
+    key: Any
 
 
 class Update(NamedTuple):
@@ -149,6 +157,7 @@ class Update(NamedTuple):
     """Below 1 where forecasts overlap: they err alike, so each says less."""
     discard: bool
     """At a jump: whether the slopes are not even a first guess, since the old data may be junk."""
+    weight: float
 
 
 def has_spare(models: Any) -> Array:
@@ -171,4 +180,6 @@ def parameters(settings: Settings, lags: int = 0) -> Array:
     # Each lag shows a bad tick once more, and so does a horizon.
     made["patience"] = 3 + min(lags, 20) + bool(settings.horizon)
     made["intercept"], made["guard"] = settings.intercept, settings.guard
+    made["ridge"], made["weighted"] = settings.ridge, bool(settings.weight)
+    made["window"] = settings.window.micros if settings.window else 0
     return made

@@ -33,8 +33,8 @@ class FileSink(Sink):
         self, name: str, saved: Written | None, stop: threading.Event, rolled_back: bool = False
     ) -> None:
         path, self._stop = Path(name), stop
-        if path.suffix.lower() in (".parquet", ".xlsx", ".gz", ".zst"):
-            raise UsageError(f"Cannot write {name}. Outputs are .csv or .jsonl.")
+        if path.suffix.lower() in (".xlsx", ".gz", ".zst"):
+            raise UsageError(f"Cannot write {name}. Outputs are .csv, .jsonl or .parquet.")
         self._name = "standard output" if name == "-" else name
         self._is_json = path.suffix.lower() in _JSON_SUFFIXES
         self._is_file = name != "-" and (path.is_file() or not path.exists())
@@ -42,7 +42,7 @@ class FileSink(Sink):
         self.is_stale = self._is_file and not saved and os.fstat(self._descriptor).st_size > 0
         self._writer = Background("output")
         self._rotated: rotated.Rotated | None = None
-        self._has_moved = False
+        self._has_moved = self._is_checked = False
         if saved and self._is_file:
             self._cut_back(saved, rolled_back)
         self.is_new = self._is_file and (not saved or saved.length != self._length)
@@ -76,10 +76,21 @@ class FileSink(Sink):
     def write(self, rows: pl.DataFrame) -> None:
         self._empty_if_stale()
         self._settle()
+        if self._is_file and self._length and not self._is_checked:
+            self._check_header(rows)
+        self._is_checked = True
         if self._is_file and len(rows) >= MANY_ROWS:
             self._writer.start(self._write, rows)
         else:
             self._write(rows)
+
+    def _check_header(self, rows: pl.DataFrame) -> None:
+        header = b"".join(self._format(rows.clear(), header=True))
+        if os.pread(self._descriptor, len(header), 0) != header:
+            raise self._other_columns(self._name)
+
+    def _other_columns(self, name: object) -> UsageError:
+        return UsageError(f"{name} has other columns than this run writes. Name another file.")
 
     def _write(self, rows: pl.DataFrame) -> None:
         if self._rotated:

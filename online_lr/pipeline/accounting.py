@@ -4,13 +4,16 @@ import copy
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from online_lr.inputs.batch import Batch
+from online_lr.pipeline.model import Model
 from online_lr.schema.counts import Counts, Reason, is_bad
 from online_lr.schema.records import Examples
 from online_lr.utils.arrays import Array
@@ -121,8 +124,12 @@ class Accounting:
                 "To go on regardless, add --lenient."
             )
 
-    def conclude(self, counts: Counts, unseen_symbols: list[str]) -> None:
+    def conclude(self, model: Model[Any] | None) -> None:
         """At the feed's end, fail if there is no model to speak of."""
+        if not model:
+            raise UsageError("There are no records to learn from.")
+        worst = min(model.targets, key=lambda target: target.counts.learned)
+        counts, unseen_symbols = worst.counts, worst.features.unseen_symbols()
         if counts.learned:
             return self._check_first()
         if unseen_symbols:
@@ -137,13 +144,28 @@ class Accounting:
             cause = f"{counts.skipped[text]:,} were skipped as {text!r}. {self._explain(reason)}"
         else:
             raise UsageError("There are no records to learn from.")
+        whose = f" of {worst.columns.target!r}" * (len(model.targets) > 1)
         raise UsageError(
-            f"Nothing could be learned from {counts.records:,} records. {cause}".strip()
+            f"Nothing could be learned{whose} from {counts.records:,} records. {cause}".strip()
         )
 
     def _explain(self, reason: Reason) -> str:
         example = f"The first is {self._examples[reason]}\n" if reason in self._examples else ""
         return example + _ADVICE.get(reason, "")
+
+
+def worst(examples: Sequence[Examples]) -> Examples:
+    """One target's, with the faults that only the others have found."""
+    first = examples[0]
+    for other in examples[1:]:
+        if other.reasons.any():
+            theirs = is_bad(other.reasons) & ~is_bad(first.reasons)
+            reasons, culprits = (
+                np.where(theirs, getattr(other, n), getattr(first, n))
+                for n in ("reasons", "culprits")
+            )
+            first = replace(first, reasons=reasons, culprits=culprits)
+    return first
 
 
 def _was_predicted(examples: Examples, row: int) -> bool:

@@ -2,7 +2,8 @@
 
 import logging
 
-from online_lr.features.expressions import names_in, parse
+from online_lr.features.columns import columns_of
+from online_lr.features.expressions import names_in, parse, targets_in
 from online_lr.inputs.formats.conditions import conditions
 from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.schema.dialect import Undecided
@@ -22,32 +23,24 @@ def choose(settings: Settings, sniffer: Sniffer, final: bool) -> Columns:
     time = sniffer.time_columns()
     if settings.timed and not time:
         raise Undecided("Durations and joins need each record's time. Name its column with --time.")
-    if settings.join:
-        return _joined(settings, time)
-
+    if settings.join and not settings.features:
+        raise UsageError("With --join, name the symbols to regress on with --features.")
     names, find = [*sniffer.names.all, *sniffer.dialect.aliases], sniffer.names.find
-    target = parse(settings.target, names)
-    of_target = [find(name) for name in names_in(target)]
-    features = list(settings.features) or _others(settings, sniffer, of_target, time, final)
-    trees = [parse(feature, names) for feature in features]
-    resolved = [find(tree) if isinstance(tree, str) else tree for tree in trees]
-    if len(set(resolved)) < len(resolved):
-        twice = next(f for f, r in zip(features, resolved, strict=True) if resolved.count(r) > 1)
-        raise UsageError(f"The feature {twice!r} is given twice.")
-    if not settings.horizon and (of_target[0] if isinstance(target, str) else target) in resolved:
-        raise UsageError(
-            f"{settings.target!r} is both the target and a feature. "
-            f"To predict it from its past, use lag({settings.target},1) or a --horizon."
+    targets, features = targets_in(settings.target, names), list(settings.features)
+    if not features:
+        of_targets = [find(name) for name in names_in(*(parse(each, names) for each in targets))]
+        weights = names_in(parse(settings.weight, names)) if settings.weight else []
+        features = (
+            _others(settings, sniffer, of_targets, [*time, *map(find, weights)], final) or targets
         )
-    inputs = names_in(*trees, target)
-    return Columns(settings.target, features, inputs, time, settings.key, settings.timed)
+    return columns_of(settings, targets, features, time, names, find)
 
 
 def _others(
-    settings: Settings, sniffer: Sniffer, of_target: list[str], time: list[str], final: bool
+    settings: Settings, sniffer: Sniffer, of_target: list[str], aside: list[str], final: bool
 ) -> list[str]:
     """The default features."""
-    taken = [*of_target, *time]
+    taken = [*of_target, *aside]
     for name in filter(None, (settings.key, *conditions(settings))):
         taken = taken + sniffer.names.matches(name)
     others = [name for name in sniffer.numeric_columns(final, of_target) if name not in taken]
@@ -61,11 +54,4 @@ def _others(
         log.info("Features: %s.", listed(others))
     if sniffer.empty and sniffer.dialect.format != "json":
         log.info("These columns start empty, and are not features: %s.", listed(sniffer.empty))
-    return others or [settings.target]
-
-
-def _joined(settings: Settings, time: list[str]) -> Columns:
-    if not settings.features:
-        raise UsageError("With --join, name the symbols to regress on with --features.")
-    features = list(settings.features)
-    return Columns(settings.target, features, [settings.price], time, settings.join, timed=True)
+    return others

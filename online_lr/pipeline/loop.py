@@ -2,29 +2,28 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.features.expressions import has_window
+from online_lr.features.expressions import needs_order
 from online_lr.inputs.batch import Batch, Within
 from online_lr.inputs.checks import FileChecks
 from online_lr.inputs.prefetch import Prefetcher
 from online_lr.outputs.sink import Sink
-from online_lr.pipeline.accounting import Accounting, describe, rejects
+from online_lr.pipeline.accounting import Accounting, describe, rejects, worst
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Health, Job, Notifier
-from online_lr.pipeline.model import E, Model
+from online_lr.pipeline.model import E, Model, Place
 from online_lr.pipeline.overlap import History, Overlap
+from online_lr.pipeline.rows import Rows
 from online_lr.schema.counts import Counts, is_bad
 from online_lr.schema.records import Examples
 from online_lr.schema.results import Result
 from online_lr.utils.errors import UsageError
-
-Place: TypeAlias = dict[str, Any]
-"""The fields of a checkpoint that a model knows nothing of."""
 
 
 class Loop(Generic[E]):
@@ -45,11 +44,12 @@ class Loop(Generic[E]):
         """It can be made only once the columns are known."""
         self._saved = saved.replace(arrays={}) if self.model else saved
         self._last: Batch | None = None
+        self._rows: Rows | None = None
         seam = Overlap if job.source.is_live else History
         self._within: Within = (saved.position or {}).get("within", {})
-        looks_back = any(map(has_window, (self._settings.target, *self._settings.features)))
-        needs_order = bool(looks_back or self._settings.horizon or self._settings.timed)
-        self._check = None if job.source.is_live else FileChecks(self._settings, needs_order)
+        self._check = (
+            None if job.source.is_live else FileChecks(self._settings, needs_order(self._settings))
+        )
         self._seam = seam(saved.history_ends, self._settings.dates)
 
     @property
@@ -74,6 +74,8 @@ class Loop(Generic[E]):
                 notify(self.result, self.health)
                 if self._job.stop.is_set():
                     break
+            if checkpointer and self._settings.amend:  # The feed has not belied the new settings.
+                checkpointer.moved(0)
         finally:
             if checkpointer:
                 with closing(checkpointer):
@@ -83,8 +85,7 @@ class Loop(Generic[E]):
     def finish(self, must_learn: bool = True) -> None:
         """After `run`: fail if a whole feed has taught nothing, and settle the outputs."""
         if must_learn and self.feed.ended:
-            unseen = self.model.features.unseen_symbols() if self.model else []
-            self._accounting.conclude(self.counts, unseen)
+            self._accounting.conclude(self.model)
         for sink in self._sinks.values():
             sink.finish()
 
@@ -116,21 +117,26 @@ class Loop(Generic[E]):
         examples = self.model.update(self._seam(batch.records) if keeps_state else batch.records)
         if self._checkpointer:
             self._checkpointer.moved(len(batch))
-        self._write(self.model, batch, examples)
+        faults = worst(examples)
+        self._write(self.model, batch, examples, faults)
         if self._checkpointer:
             self._checkpointer.written(len(batch))
-        self._accounting.add(batch, examples)
+        self._accounting.add(batch, faults)
         self._last, self._within = batch, batch.within(self._within)
 
-    def _write(self, model: Model[E], batch: Batch, examples: Examples) -> None:
+    def _write(
+        self, model: Model[E], batch: Batch, examples: list[Examples], faults: Examples
+    ) -> None:
         settings, sinks = self._settings, self._sinks
-        if (settings.strict or settings.rejects) and is_bad(examples.reasons).any():
-            bad = np.flatnonzero(is_bad(examples.reasons))
+        if (settings.strict or settings.rejects) and is_bad(faults.reasons).any():
+            bad = np.flatnonzero(is_bad(faults.reasons))
             if settings.strict:
-                raise UsageError(f"Stopped by --strict at {describe(batch, examples, bad[0])}")
-            sinks["rejects"].write(rejects(batch, examples, bad))
+                raise UsageError(f"Stopped by --strict at {describe(batch, faults, bad[0])}")
+            sinks["rejects"].write(rejects(batch, faults, bad))
         if settings.output or settings.output_topic:
-            rows, records = model.rows(batch.records, examples)
+            self._rows = self._rows or Rows(settings, model.columns)
+            rows, records = self._rows(batch.records, examples)
+            rows = self._rows.as_text(rows)
             if settings.output:
                 sinks["output"].write(rows)
             if settings.output_topic:
@@ -160,10 +166,13 @@ class Loop(Generic[E]):
         return {
             "position": position,
             "dialects": read.dialects,
+            "expected": before.expected if last is None else None,
             "outputs": before.outputs | written,
             "history_ends": self._seam.ends(),
         }
 
     def checkpoint(self) -> Checkpoint:
         state = self.model.checkpoint() if self.model else Checkpoint(self._settings)
+        if state.columns and self._last:  # Another source may have another name for the time.
+            state = state.replace(columns=replace(state.columns, time=self._last.columns.time))
         return state.replace(**self.place())

@@ -2,28 +2,31 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
 from online_lr.checkpoint.keys import without
 from online_lr.features.stage import Features
-from online_lr.schema.counts import Reason
+from online_lr.schema.counts import Counts, Reason
 from online_lr.schema.records import Columns, Examples, Records
-from online_lr.schema.results import Result
+from online_lr.schema.results import Result, combined
 from online_lr.schema.steps import Action
 from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.threads import in_parallel
 
-if TYPE_CHECKING:
-    import polars as pl
+MANY_RECORDS = 1000
+"""Enough to give each target a thread."""
 
 
 class Estimator(Protocol):
     """A `Bank`, or what stands in for one in `refit`, `compare` and `predict`."""
 
     def reserve(self, keys: int, slots: int) -> None: ...
-    def run(self, steps: Array, x: Floats) -> None: ...
+    def run(self, steps: Array, x: Floats, with_thetas: bool) -> Floats | None: ...
     def results(self, columns: Columns, keys: Sequence[str], most: int | None) -> list[Any]: ...
     def save(self, slots: Array) -> dict[str, Array]: ...
 
@@ -31,21 +34,14 @@ class Estimator(Protocol):
 E = TypeVar("E", bound=Estimator)
 
 
-class Model(Generic[E]):
-    """Features, an estimator with its scores, and counts."""
+class Target(Generic[E]):
+    """One target's features, its estimator with the scores, and its counts."""
 
-    def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint], E]) -> None:
-        """`saved` has at least settings and columns. `build` makes the estimator from it, as
-        `Checkpoint.bank` does."""
-        self._build = build
-        self._restore(saved)
-
-    def _restore(self, saved: Checkpoint) -> None:
+    def __init__(self, saved: Checkpoint, estimator: E, leader: Features | None) -> None:
         assert saved.columns
-        self.settings, self.columns = saved.settings, saved.columns
+        self.settings, self.columns, self.estimator = saved.settings, saved.columns, estimator
         self.counts = copy.copy(saved.counts)
-        self.features = Features(self.settings, self.columns, saved.keys)
-        self.estimator = self._build(saved)
+        self.features = Features(self.settings, self.columns, saved.keys, leader)
         if saved.arrays:
             with checking_contents():
                 self.features.restore(saved.arrays)
@@ -54,42 +50,84 @@ class Model(Generic[E]):
     def _reserve(self) -> None:
         self.estimator.reserve(self.features.key_count, self.features.slot_count)
 
-    def room(self, records: Records) -> int:
-        """How many of these may go in one `update`. After that, keys may expire."""
-        expiry = self.features.expiry
-        return expiry.room(records.times) if expiry and records.times is not None else len(records)
-
-    def update(self, records: Records) -> Examples:
-        """Predict and then learn each record. Return what became of them."""
-        examples = self.features(records)
+    def learn(self, examples: Examples) -> Examples:
         self._reserve()
-        self.estimator.run(examples.steps, examples.x)
         steps = examples.steps
+        thetas = self.estimator.run(steps, examples.x, self.settings.theta)
         labels = steps["action"] != Action.FORECAST if self.settings.horizon else slice(None)
-        self.counts.records += len(records)
+        self.counts.records += len(examples.reasons)
         self.counts.add_flags(steps["flag"][labels])
         for reason, count in examples.dropped.items():
             self.counts.skip(reason.text, count)
         if examples.reasons.any():
             for code, count in enumerate(np.bincount(examples.reasons)[1:], start=1):
                 self.counts.skip(Reason(code).text, count)
-        if self.features.expiry and (gone := self.features.expiry.expired()).any():
-            self._restore(without(self.checkpoint(), gone, "expired"))
-        return examples
-
-    def rows(self, records: Records, examples: Examples) -> tuple["pl.DataFrame", Array]:
-        """The predictions of an `update` as a table, and the record behind each row."""
-        from online_lr.pipeline.rows import predictions  # Only this needs polars.
-
-        return predictions(self.settings, records, examples)
+        return examples if thetas is None else replace(examples, thetas=thetas)
 
     def result(self, most: int | None = None) -> Result[Any]:
-        """With the models of all keys, or only of the `most` busiest."""
         models = [] if most == 0 else self.estimator.results(self.columns, self.features.keys, most)
         return Result.of(self.counts, self.columns.target, models, self.settings.learner)
 
     def checkpoint(self) -> Checkpoint:
-        """Its arrays are views, which hold until the next `update`."""
         arrays = self.features.save() | self.estimator.save(self.features.waiting_slots())
         counts = copy.copy(self.counts)
         return Checkpoint(self.settings, self.columns, self.features.keys, counts, arrays=arrays)
+
+
+class Model(Generic[E]):
+    """Its targets share the records, the keys and the features. Each ends as it would alone."""
+
+    def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint], E]) -> None:
+        """`saved` has at least settings and columns. `build` makes a target's estimator from its
+        part of that, as `Checkpoint.bank` does."""
+        assert saved.columns
+        self.settings, self.columns, self._build = saved.settings, saved.columns, build
+        self._restore(saved)
+
+    def _restore(self, saved: Checkpoint) -> None:
+        self.targets: list[Target[E]] = []
+        for part in saved.parts():
+            leader = self.features if self.targets else None
+            self.targets.append(Target(part, self._build(part), leader))
+
+    @property
+    def features(self) -> Features:
+        """The first target's, and so are the `counts`."""
+        return self.targets[0].features
+
+    @property
+    def counts(self) -> Counts:
+        return self.targets[0].counts
+
+    def room(self, records: Records) -> int:
+        """How many of these may go in one `update`. After that, keys may expire."""
+        expiry = self.features.expiry
+        return expiry.room(records.times) if expiry and records.times is not None else len(records)
+
+    def update(self, records: Records) -> list[Examples]:
+        """Predict and then learn each record. Return what became of them, for each target."""
+        calls = [partial(each.learn, each.features(records)) for each in self.targets]
+        done = in_parallel(calls) if len(records) >= MANY_RECORDS else [call() for call in calls]
+        if self.features.expiry and (gone := self.features.expiry.expired()).any():
+            self._restore(without(self.checkpoint(), gone, "expired"))
+        return done
+
+    def result(self, most: int | None = None) -> Result[Any]:
+        """With the models of all keys, or only of the `most` busiest."""
+        return combined([each.result(most) for each in self.targets])
+
+    def checkpoint(self) -> Checkpoint:
+        """Its arrays are views, which hold until the next `update`."""
+        return Checkpoint.whole([each.checkpoint() for each in self.targets])
+
+
+Place: TypeAlias = dict[str, Any]
+"""The fields of a checkpoint that a model knows nothing of."""
+
+
+class ReadWhole(Protocol):
+    """Runs a model over all of some data."""
+
+    def __call__(
+        self, saved: Checkpoint, build: Callable[[Checkpoint], E], /
+    ) -> tuple[Model[E], Place]: ...

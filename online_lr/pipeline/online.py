@@ -7,12 +7,13 @@ from pathlib import Path
 
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.folder import Folder
-from online_lr.checkpoint.resume import resume
+from online_lr.checkpoint.resume import differences, resume
 from online_lr.learners.base import check_options
 from online_lr.pipeline.job import Job
 from online_lr.pipeline.session import Store, session
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
+from online_lr.settings.options import spell
 from online_lr.utils.errors import UsageError
 from online_lr.utils.files import digest
 
@@ -23,8 +24,8 @@ def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
     if not (state := settings.state) and job.source.is_live:
         state = f"online-lr-state/{_folder_name(job.source.names)}"
         log.info("Keeping checkpoints in %s.", state)
-    if not state and "checkpoint_every" in settings.given:
-        raise UsageError("--checkpoint-every needs --state.")
+    for name in settings.given & {"checkpoint_every", "amend"} if not state else ():
+        raise UsageError(f"{spell(name)} needs --state.")
     with Folder(state).locked() if state else nullcontext() as folder:
         saved = _starting_point(folder, settings) if folder else Checkpoint(settings)
         check_options(saved.settings)
@@ -48,6 +49,9 @@ def _starting_point(folder: Folder, settings: Settings) -> Checkpoint:
         folder.pin()
     elif found := folder.newest():
         saved = resume(settings, found[1])
+        if settings.amend and differences(saved.settings, found[1]):
+            folder.pin(found[0])
+            log.info("To undo that, use `online-lr rollback %s --to %d`.", folder.path, found[0])
         records = f"{saved.counts.records:,}"
         log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
         if saved.origin == "refit":

@@ -1,55 +1,115 @@
 """Predictions as the rows of `--output`."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from online_lr.schema.counts import HELD_BACK
-from online_lr.schema.records import Examples, Records
+from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.steps import Action, Flag
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array, Floats, is_usable
+from online_lr.utils.arrays import LARGEST, Array, Floats
+from online_lr.utils.jit import kernel
 
 _SHOWN = {Flag.JUMP: "jump"} | {flag: reason.text for flag, reason in HELD_BACK.items()}
 _FLAGS = pl.Series("flag", map(_SHOWN.get, Flag)).cast(pl.Categorical)
 """By `Flag`. They are no strings, since only users' text is checked before it is written."""
+_NO_THETAS = np.zeros((0, 0))
 
 
-def predictions(
-    settings: Settings, records: Records, examples: Examples
-) -> tuple[pl.DataFrame, Array]:
-    """A row for each record whose features were usable, and which records those are."""
-    steps, rows = examples.steps, examples.rows
-    with np.errstate(all="ignore"):
-        y = np.where(is_usable(steps["y"]), steps["y"], np.nan)
-        z, flags = (y - steps["prediction"]) / steps["noise"], steps["flag"]
-    z[np.isinf(z) | (flags == Flag.ABSURD)] = np.nan
-    current = {}
-    if settings.horizon:
+class Rows:
+    def __init__(self, settings: Settings, columns: Columns) -> None:
+        self._settings, self._targets = settings, pl.Series("target", columns.targets, pl.String)
+        forecasts = ["current"] * bool(settings.horizon)
+        self._numbers = ["y", "prediction", *forecasts, "lower", "upper", "z"]
+        terms = ["intercept", *columns.features, *forecasts, *["last_move"] * len(forecasts)]
+        terms = [f"`{term}`" if term in terms[:at] else term for at, term in enumerate(terms)]
+        self._terms = [f"theta.{term}" for term in terms] if settings.theta else []
+
+    def __call__(
+        self, records: Records, examples: Sequence[Examples], every: bool = False
+    ) -> tuple[pl.DataFrame, Array]:
+        """A row for each target of each record whose features were usable, or of `every` record;
+        and which records those are."""
+        width, names = len(examples), [*self._numbers, *self._terms]
+        numbers = np.empty((len(names), len(records) * width))
+        flags, times = np.zeros(len(numbers.T), np.uint32), np.empty(len(numbers.T), np.int64)
+        is_made = np.zeros(len(flags), bool)
+        for at, each in enumerate(examples):
+            thetas = _NO_THETAS if each.thetas is None else each.thetas
+            out = numbers, flags, times, is_made
+            _fill(bool(self._settings.horizon), each.steps, thetas, each.rows, width, at, out)
+        places = np.arange(len(flags))
+        if not is_made.all():
+            if every and not self._settings.join:
+                numbers[:, ~is_made] = np.nan
+            else:
+                places = np.flatnonzero(is_made)
+                numbers, flags, times = numbers.take(places, axis=1), flags[places], times[places]
+        rows = places // width if width > 1 else places
+        columns = self._labels(records, rows, times, len(rows) == len(records) and width == 1)
+        columns += [self._targets.gather(places % width)] if width > 1 else []
+        series = [
+            pl.Series(n, values, nan_to_null=True) for n, values in zip(names, numbers, strict=True)
+        ]
+        named = (
+            _FLAGS.gather(flags) if flags.any() else _FLAGS.new_from_index(Flag.NONE, len(flags))
+        )
+        series.insert(len(self._numbers), named)
+        return pl.DataFrame(columns + series), rows
+
+    def _labels(
+        self, records: Records, rows: Array, times: Array, are_all: bool
+    ) -> list[pl.Series]:
+        """The time and the key, where the run has them."""
+        if self._settings.join:  # A row may come out with a later message than its own.
+            return [pl.Series("time", times).cast(pl.Datetime("us", "UTC"))]
+        return [
+            (cells if are_all else cells[rows]).alias(name)
+            for name, cells in {"time": records.stamps, "key": records.keys}.items()
+            if cells is not None
+        ]
+
+    def as_text(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """With times that have a type spelled out."""
+        if rows.columns[0] != "time" or (times := rows.to_series()).dtype == pl.String:
+            return rows
+        spelled = (
+            times.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")
+            if self._settings.join
+            else times.cast(pl.String)
+        )
+        return rows.with_columns(spelled)
+
+
+@kernel
+def _fill(
+    forecasts: bool,
+    steps: Array,
+    thetas: Floats,
+    rows: Array,
+    width: int,
+    target: int,
+    out: tuple[Array, ...],
+) -> None:
+    (numbers, flags, times, is_made), z, flag = out, math.nan, 0
+    for i in range(len(steps)):
+        step, at = steps[i], rows[i] * width + target
+        y = step.y if abs(step.y) <= LARGEST else math.nan
         # A forecast's own error is not known yet. It shows that of the label its record brought.
-        at = np.flatnonzero(steps["action"] == Action.FORECAST)
-        labelled = (at > 0) & (steps["action"][at - 1] != Action.FORECAST)
-        z, flags = np.where(labelled, z[at - 1], np.nan), labelled * flags[at - 1]
-        steps, rows, current, y = steps[at], rows[at], {"current": y[at]}, np.full(len(at), np.nan)
-
-    prediction, margin = steps["prediction"].copy(), steps["margin"].copy()
-    if not settings.horizon:  # A model that has learned nothing has nothing to say.
-        prediction[steps["experience"] == 0] = np.nan
-    numbers: dict[str, Floats] = {"y": y, "prediction": prediction} | current
-    numbers |= {"lower": prediction - margin, "upper": prediction + margin, "z": z}
-    columns = [pl.Series(name, values, nan_to_null=True) for name, values in numbers.items()]
-    named = _FLAGS.new_from_index(Flag.NONE, len(flags))
-    if flags.any():
-        named = _FLAGS.gather(flags.astype(np.uint32))
-    return pl.DataFrame([*_labels(settings, records, steps, rows), *columns, named]), rows
-
-
-def _labels(settings: Settings, records: Records, steps: Array, rows: Array) -> list[pl.Series]:
-    """The time and the key, where the run has them."""
-    if settings.join:  # A row may come out with a later message than its own.
-        ends = pl.Series("time", steps["time"]).cast(pl.Datetime("us"))
-        return [ends.dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")]
-    return [
-        (cells if len(rows) == len(cells) else cells[rows]).alias(name)
-        for name, cells in {"time": records.stamps, "key": records.keys}.items()
-        if cells is not None
-    ]
+        if step.action != Action.FORECAST:
+            z, flag = (y - step.prediction) / step.noise, step.flag
+            z = math.nan if math.isinf(z) or flag == Flag.ABSURD else z
+        if step.action > Action.FORECAST:
+            continue
+        # A model that has learned nothing has nothing to say.
+        prediction = step.prediction if forecasts or step.experience else math.nan
+        numbers[0, at], numbers[1, at], numbers[2, at] = math.nan if forecasts else y, prediction, y
+        numbers[2 + forecasts, at] = prediction - step.margin
+        numbers[3 + forecasts, at] = prediction + step.margin
+        numbers[4 + forecasts, at], flags[at], times[at], is_made[at] = z, flag, step.time, True
+        for j in range(len(thetas)):
+            numbers[5 + forecasts + j, at] = math.nan if math.isnan(prediction) else thetas[j, i]
+        z, flag = math.nan, 0

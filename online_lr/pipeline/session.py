@@ -15,13 +15,13 @@ from online_lr.inputs.prefetch import Prefetcher
 from online_lr.inputs.reader import Chooser, Reader
 from online_lr.inputs.sources import Input
 from online_lr.outputs.file import FileSink
+from online_lr.outputs.parquet import ParquetSink
 from online_lr.outputs.sink import Sink
 from online_lr.pipeline import columns
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Job
-from online_lr.pipeline.loop import Loop, Place
-from online_lr.pipeline.model import E, Model
-from online_lr.schema.dialect import Dialect
+from online_lr.pipeline.loop import Loop
+from online_lr.pipeline.model import E, Model, Place
 from online_lr.settings import Settings
 from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.files import same_file
@@ -49,20 +49,19 @@ def session(
     build: Callable[[Checkpoint], E],
     store: Store | None = None,
     choose: Chooser | None = None,
-    expected: Dialect | None = None,
 ) -> Iterator[Loop[E]]:
-    """A loop that carries on from `saved`, with its settings. `build` is as for `Model`, and the
-    last two are as for `Reader`."""
+    """A loop that carries on from `saved`, with its settings. `build` is as for `Model`, and
+    `choose` as for `Reader`."""
     settings = saved.settings
+    if settings.theta and not (settings.output or settings.output_topic):
+        raise UsageError("--theta needs --output or --output-topic.")
     with ExitStack() as stack:
-        feed, resumed = _open_feed(
-            job.source, saved, choose or partial(columns.choose, settings), expected
-        )
+        feed, resumed = _open_feed(job.source, saved, choose or partial(columns.choose, settings))
         stack.callback(feed.close)
         saved = saved if resumed else saved.replace(position=feed.source.start(), dialects={})
         if resumed and job.source.is_live and was_replayed(saved.position):  # So nothing overlaps.
             saved = saved.replace(history_ends={})
-        sinks = _open_files(job, saved, stack)
+        sinks = _open_files(job, saved, bool(store), stack)
         if settings.output_topic:
             sinks["topic"] = _open_topic(job, settings, store.producer if store else None, stack)
 
@@ -105,9 +104,7 @@ def read_whole(
         return loop.model, loop.place()
 
 
-def _open_feed(
-    source: Input, saved: Checkpoint, choose: Chooser, expected: Dialect | None
-) -> tuple[Prefetcher[Batch], bool]:
+def _open_feed(source: Input, saved: Checkpoint, choose: Chooser) -> tuple[Prefetcher[Batch], bool]:
     """The feed, and whether it carries on from the saved position.
 
     The position is tried first even if the model may move, so that a command with `--new-source`
@@ -116,7 +113,7 @@ def _open_feed(
     settings = saved.settings
 
     def open_at(at: Checkpoint) -> Prefetcher[Batch]:
-        reader = Reader(settings, choose, at.columns, at.dialects, source.is_live, expected)
+        reader = Reader(settings, choose, at.columns, at.dialects, source.is_live, at.expected)
         return Prefetcher(source.open(settings, at.position, reader), reader)
 
     may_move = settings.new_source or not saved.counts.records or saved.origin == "refit"
@@ -133,14 +130,20 @@ def _open_feed(
     return open_at(saved.replace(position=None, dialects={})), False
 
 
-def _open_files(job: Job, saved: Checkpoint, stack: ExitStack) -> dict[str, Sink]:
+def _open_files(job: Job, saved: Checkpoint, keeps_rows: bool, stack: ExitStack) -> dict[str, Sink]:
     sinks, taken = dict[str, Sink](), job.source.files
     for role in ("output", "rejects"):
         if name := getattr(saved.settings, role):
             if any(same_file(name, other) for other in taken):
                 raise UsageError(f"--{role} {name} would overwrite a file that this run uses.")
             taken.append(name)
-            sink = FileSink(name, saved.outputs.get(role), job.stop, saved.origin != "run")
+            is_parquet = name.lower().endswith(".parquet")
+            if is_parquet and job.source.is_live and not saved.settings.stop_at_end:
+                raise UsageError(
+                    f"--{role} {name}: Parquet is for runs that end. Use .csv or .jsonl."
+                )
+            kind = partial(ParquetSink, keeps_rows) if is_parquet else FileSink
+            sink = kind(name, saved.outputs.get(role), job.stop, saved.origin != "run")
             sinks[role] = stack.enter_context(closing(sink))
     return sinks
 

@@ -36,7 +36,8 @@ class Reason(IntEnum):
     STUCK = 18
     IN_THE_HISTORY = 19
     CONTROL_MESSAGE = 20
-    NOT_A_RECORD = 21  # An empty row or a header. It goes no further than the reader.
+    ZERO_WEIGHT = 21
+    NOT_A_RECORD = 22  # An empty row or a header. It goes no further than the reader.
 
     @property
     def text(self) -> str:
@@ -44,6 +45,7 @@ class Reason(IntEnum):
 
 
 HELD_BACK = {Flag.OUTLIER: Reason.OUTLIER, Flag.ABSURD: Reason.OUTLIER, Flag.STUCK: Reason.STUCK}
+NOT_LEARNED = HELD_BACK | {Flag.WEIGHTLESS: Reason.ZERO_WEIGHT}
 UNUSABLE = {Flag.MISSING: Reason.MISSING_VALUE, Flag.INFINITE: Reason.INFINITE_VALUE}
 
 
@@ -66,7 +68,7 @@ class Counts(msgspec.Struct):
         if count:
             self.skipped = self.skipped | {reason: self.skipped.get(reason, 0) + int(count)}
 
-    def add_flags(self, flags: Array, reasons: Mapping[Flag, Reason] = HELD_BACK) -> None:
+    def add_flags(self, flags: Array, reasons: Mapping[Flag, Reason] = NOT_LEARNED) -> None:
         """Count what became of steps that had a label."""
         flagged = flags[flags != 0]
         by_flag = np.bincount(flagged, minlength=len(Flag))

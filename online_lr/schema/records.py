@@ -36,6 +36,13 @@ class Columns(msgspec.Struct, frozen=True):
     """Whether the model depends on the times, and not only the output."""
     absent: list[str] = []
     """Inputs that only the target needs and the feed does not have."""
+    weight: str | None = None
+    targets: list[str] = []
+    """Where there are several. `target` is then the first."""
+
+    def each(self) -> "list[Columns]":
+        """For each target alone."""
+        return [msgspec.structs.replace(self, target=t, targets=[]) for t in self.targets] or [self]
 
     @property
     def present(self) -> list[str]:
@@ -82,3 +89,5 @@ class Examples:
     """For each bad record, the input at fault, or -1."""
     dropped: dict[Reason, int] = field(default_factory=dict)
     """Earlier records whose label will never come."""
+    thetas: Floats | None = None
+    """With `--theta`, a row for each step that predicts. See `Bank.run`."""

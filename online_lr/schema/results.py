@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from online_lr.schema.counts import Counts
 from online_lr.schema.records import Columns
@@ -59,6 +59,13 @@ class ModelResult(Estimate, frozen=True, kw_only=True):
     mae: float
     baseline_rmse: float
     mean_rmse: float
+    target: str | None = None
+    """Where the run has several."""
+
+    @property
+    def label(self) -> str | None:
+        """What tells it from the other models of its run."""
+        return " ".join(filter(None, (self.key, self.target))) or None
 
 
 class OnlineModel(ModelResult, frozen=True, kw_only=True):
@@ -71,10 +78,19 @@ class OnlineModel(ModelResult, frozen=True, kw_only=True):
     unshrunk: Unshrunk | None = None
 
 
+class NeweyWest(Value, frozen=True):
+    """Standard errors that allow for errors that are correlated, over so many records."""
+
+    lags: int
+    standard_errors: dict[str, float]
+    intercept_standard_error: float
+
+
 class FittedModel(ModelResult, frozen=True, kw_only=True):
     r_squared: float
     residual_sd: float
     collinear: dict[str, list[str]]
+    newey_west: NeweyWest
     without_influential: WithoutFew | None = None
 
 
@@ -90,6 +106,8 @@ class Result(Value, Generic[M], frozen=True, kw_only=True):
     target: str | None
     models: Sequence[M]
     learner: str | None = None
+    targets: dict[str, dict[str, Any]] | None = None
+    """The counts of each, where there are several. Those above are the first one's."""
 
     @staticmethod
     def of(counts: Counts, target: str | None, models: Sequence[M], learner: str) -> "Result[M]":
@@ -105,7 +123,7 @@ class Result(Value, Generic[M], frozen=True, kw_only=True):
 
     @property
     def is_keyed(self) -> bool:
-        return any(model.key is not None for model in self.models[:1])
+        return any(model.label is not None for model in self.models[:1])
 
     def busiest(self, most: int) -> list[M]:
         """The models that have learned most, still in the order of their keys."""
@@ -236,6 +254,11 @@ class Diff(Inspected, frozen=True, kw_only=True):
     changes: Changes
 
 
+class Forgotten(Inspected, frozen=True, kw_only=True):
+    forgotten: list[str]
+    undo: int | None
+
+
 class RolledBack(Inspected, frozen=True, kw_only=True):
     rolled_back_to: int
     undo: int
@@ -245,6 +268,19 @@ class RolledBack(Inspected, frozen=True, kw_only=True):
 def extended(value: Value, kind: type[V], **more: Any) -> V:
     """`value` as its subclass `kind`, which has `more` fields."""
     return kind(**asdict(value) | more)
+
+
+R = TypeVar("R", bound=Result[Any])
+
+
+def combined(results: Sequence[R]) -> R:
+    """From one result for each target."""
+    if len(results) == 1:
+        return results[0]
+    models = [replace(model, target=each.target) for each in results for model in each.models]
+    counts = {str(r.target): asdict(r.counts) | {"waiting": r.waiting} for r in results}
+    ordered = sorted(models, key=lambda model: model.key or "")
+    return replace(results[0], target=",".join(counts), targets=counts, models=ordered)
 
 
 class Theta(NamedTuple):

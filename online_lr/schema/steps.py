@@ -20,13 +20,22 @@ class Flag(IntEnum):
     JUMP = 1  # The start of a new regime, or the return to the one before.
     OUTLIER = 2
     STUCK = 3
-    ABSURD = 4  # An outlier that is not scored, unless a jump shows that it was real.
-    MISSING = 5
-    INFINITE = 6
-    DIVERGED = 7
+    WEIGHTLESS = 4
+    ABSURD = 5  # An outlier that is not scored, unless a jump shows that it was real.
+    MISSING = 6
+    INFINITE = 7
+    DIVERGED = 8
 
 
-_ORDER = [("time", "i8"), ("y", "f8"), ("key", "i4"), ("slot", "i4"), ("action", "u1")]
+_ORDER = [
+    ("time", "i8"),
+    ("y", "f8"),
+    ("weight", "f8"),
+    ("key", "i4"),
+    ("slot", "i4"),
+    ("action", "u1"),
+]
+"""With no `--weight`, any will do."""
 _ANSWER = [
     ("flag", "u1"),
     ("confirms", "?"),  # Whether its key's latest run of absurd steps has turned out to be real.

@@ -1,8 +1,9 @@
 """Every option, once: its name, default, help and parser. The command line and the config file
 are both built from these classes."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import Any
 
 from online_lr.settings.values import (
@@ -13,6 +14,7 @@ from online_lr.settings.values import (
     duration,
     encoding,
     fraction,
+    has_duration,
     names,
     one_of,
     path,
@@ -55,7 +57,9 @@ def choice(default: str | None, choices: str, help: str) -> Any:
 class Task:
     """What to predict from what."""
 
-    target: str = option("", str.strip, "COL", "the column to predict, or an expression")
+    target: str = option(
+        "", str.strip, "COL", "the column to predict, or an expression; or several, as A,B"
+    )
     features: tuple[str, ...] = option(
         (), names, "A,B", "columns, or expressions like lag(x,1) (default: other numeric columns)"
     )
@@ -94,6 +98,13 @@ class Learning:
         None, positive, "RATE", "the step of lms (default: 0.01), or of an iterative refit"
     )
     half_life: Span | None = option(None, span, "N", "halve a weight after N records, or after 1h")
+    window: Span | None = option(
+        None, whole_span, "N", "fit only the last N records, or the last 1h"
+    )
+    ridge: float = option(
+        0.0, penalty, "LAMBDA", "add LAMBDA/2 times the squared slopes to the cost"
+    )
+    weight: str | None = option(None, str.strip, "COL", "each record's weight, or an expression")
     intercept: bool = flag(True, "fit no intercept")
     guard: bool = flag(True, "learn from absurd ticks and stuck feeds too")
     coverage: float = option(0.9, fraction, "P", "the fraction of targets that the interval holds")
@@ -141,6 +152,7 @@ class Saving:
         Span(micros=5 * 10**6), whole_span, "N", "a count of records, or a duration"
     )
     fresh: bool = flag(False, "start a new model, whatever the state holds")
+    amend: bool = flag(False, "carry the saved model on under changed settings")
     new_source: bool = flag(False, "carry the model on to another source, or past lost records")
 
 
@@ -157,7 +169,10 @@ class Expiring:
 class Output:
     """Predictions."""
 
-    output: str | None = option(None, path, "FILE", "write them as .csv or .jsonl; - is stdout")
+    output: str | None = option(
+        None, path, "FILE", "write them as .csv, .jsonl or .parquet; - is stdout"
+    )
+    theta: bool = flag(False, "add the θ that made each prediction")
 
 
 @dataclass(frozen=True)
@@ -225,9 +240,6 @@ class Fitting:
     """The offline fit."""
 
     method: str = choice("exact", "exact|batch-gd|sgd", "how to minimise the cost")
-    ridge: float = option(
-        0.0, penalty, "LAMBDA", "add LAMBDA/2 times the squared slopes to the cost"
-    )
     max_iterations: int | None = option(None, whole, "N", "the most steps or epochs to take")
 
 
@@ -264,6 +276,12 @@ class Settings(
             raise UsageError(
                 "--join makes one model out of many symbols, so it cannot go with --key."
             )
+        if self.window and self.half_life:
+            raise UsageError("--window and --half-life are two ways to forget. Choose one.")
+        if self.amend and self.fresh:
+            raise UsageError(
+                "--amend carries a model on, and --fresh starts a new one. Choose one."
+            )
         if len(self.time) > 2:
             raise UsageError("--time takes one column, or two: a date and a time of day.")
 
@@ -273,7 +291,14 @@ class Settings(
 
     @property
     def timed(self) -> bool:
-        return bool(self.join) or any(s and s.micros for s in (self.horizon, self.half_life))
+        spans, expressions = (self.horizon, self.half_life, self.window), self.expressions
+        return bool(
+            self.join or any(s and s.micros for s in spans) or any(map(has_duration, expressions))
+        )
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        return self.target, *self.features, self.weight or ""
 
 
 def names_of(*groups: type) -> tuple[str, ...]:
@@ -308,6 +333,10 @@ def parse(name: str, given: str | Sequence[str]) -> Any:
         return tuple(sorted(set(map(read, items))))
     if read is names and not is_text:  # An item is one name, even if it has a comma.
         return tuple(item.strip() for item in items if item.strip())
+    if name == "target" and not is_text:
+        return ",".join(
+            f"`{item}`" if names(item)[1:] and items[1:] else item.strip() for item in items
+        )
     if len(items) != 1 and not isinstance(getattr(Settings, name), tuple):
         raise ValueError("expected one value, not a list")
     return read(",".join(items)) if items else ()
@@ -329,12 +358,20 @@ def from_python(given: Mapping[str, Any], allowed: Collection[str] = OPTIONS) ->
             raise UsageError(f"There is no option {name} here. {suggest(name, allowed, 60)}")
         if value is not None:
             try:
-                is_list = isinstance(value, list | tuple)
-                chosen[name] = parse(name, list(map(str, value)) if is_list else str(value))
+                chosen[name] = parse(name, _as_text(value))
             except ValueError as cause:
                 raise UsageError(f"{name}={value!r}: {cause}") from None
     chosen = completed(chosen)
     return Settings(**chosen, given=frozenset(chosen))
+
+
+def _as_text(value: Any) -> str | list[str]:
+    if isinstance(value, timedelta):
+        return f"{value / timedelta(milliseconds=1):f}ms"
+    if isinstance(value, dict):
+        return [f"{field}={each}" for field, each in value.items()]
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return [str(_as_text(each)) for each in value] if is_list else str(value)
 
 
 def describe(name: str, value: Any) -> str:

@@ -49,6 +49,15 @@ def duration(text: str) -> Span:
     return value
 
 
+def has_duration(expression: str) -> bool:
+    """As `mean(x, 5m)` has."""
+    return bool(
+        re.search(
+            r"(?i)\b(sum|mean|std|zscore|min|max)\s*\(.*,\s*[\d_.]+[a-z]{1,3}\s*\)", expression
+        )
+    )
+
+
 def positive(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:

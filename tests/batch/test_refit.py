@@ -1,4 +1,3 @@
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import online_lr
 from online_lr.batch.refit.fitter import Fitter
-from online_lr.batch.refit.spool import Spool
+from online_lr.batch.refit.spool import Spools
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns, Records
@@ -237,8 +236,8 @@ def test_the_size_of_blocks_changes_no_bit_of_a_result(cli, small_blocks, comman
 def test_looking_at_a_fit_before_its_end_changes_nothing():
     def fit(look):
         start = Checkpoint(Settings(guard=False), Columns("y", ["a", "b"], ["a", "b", "y"]))
-        with closing(Spool()) as spool:
-            model = Model(start, partial(Fitter, spool))
+        with Spools() as spools:
+            model = Model(start, partial(Fitter, spools))
             for part in frame(100, 2).iter_slices(25):
                 model.update(Records(part.to_numpy(), np.zeros(25, np.uint8)))
                 assert not look or model.result().models[0].learned == model.counts.records

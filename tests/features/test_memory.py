@@ -5,16 +5,17 @@ import polars as pl
 import pytest
 
 from online_lr.features.windows import Lag
+from online_lr.settings.values import Span
 from tests.support import output, ticks
 
 TASK = "--key symbol --target price --features bid,lag(bid,3),ema(bid,5) --horizon 2"
 
 
 def test_a_lag_takes_room_only_as_it_fills():
-    random, lag = np.random.default_rng(0), Lag(100_000, False)
+    random, lag = np.random.default_rng(0), Lag(Span(100_000), False)
     lag.reserve(3000)
-    lag(random.random(9000), random.integers(3000, size=9000, dtype=np.int32), np.empty(9000))
-    assert lag.pool.rows.nbytes < 1 << 20 and lag.save(3000)["rows"].size == 9000
+    lag(random.random(9000), random.integers(3000, size=9000, dtype=np.int32), None, np.empty(9000))
+    assert lag.pool.used[0] < 30_000 and lag.save(3000)["rows"].size == 9000
 
 
 @pytest.mark.parametrize("n", [1, 7, 9, 100])
@@ -25,10 +26,10 @@ def test_lags_equal_polars_through_any_restores(n):
         random.integers(9, size=3000, dtype=np.int32),
         np.empty(3000),
     )
-    (lag := Lag(n, False)).reserve(9)
+    (lag := Lag(Span(n), False)).reserve(9)
     for rows in np.split(np.arange(3000), np.sort(random.integers(3000, size=20))):
-        lag(x[rows], keys[rows], part := np.empty(len(rows)))
-        found[rows], saved, lag = part, lag.save(9), Lag(n, False)
+        lag(x[rows], keys[rows], None, part := np.empty(len(rows)))
+        found[rows], saved, lag = part, lag.save(9), Lag(Span(n), False)
         lag.restore(saved, 9)
     expected = pl.DataFrame({"x": x, "k": keys}).select(pl.col("x").shift(n).over("k"))
     np.testing.assert_array_equal(found, expected["x"].to_numpy())

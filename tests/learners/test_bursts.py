@@ -9,7 +9,7 @@ from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns, Records
 from online_lr.settings.options import from_python
-from tests.support import hedged, rmse, walk
+from tests.support import hedged, rmse, rows_of, walk
 
 COUNT = 4000
 FAULTS = {
@@ -41,7 +41,7 @@ def records(x, y, keyed=False):
 def learn(x, y, features, options):
     """The sum of the first key's own slopes, its last errors, and the result."""
     model, feed = new_model(features, options), records(x, y, "key" in options)
-    rows, ahead = model.rows(feed, model.update(feed))[0], options.get("horizon", 0)
+    rows, ahead = rows_of(model, feed), options.get("horizon", 0)
     predictions = (rows.filter(key="A") if "key" in options else rows)["prediction"].to_numpy()
     result = model.result()
     slopes = (result.models[0].unshrunk or result.models[0]).coefficients
@@ -85,7 +85,7 @@ def test_saving_and_loading_in_and_around_a_burst_changes_no_bit(seed):
     feed = records(*spoilt[:, :600], "key" in options)
     whole, model, parts = new_model(features, options), new_model(features, options), []
     for start in range(0, len(feed), 13):
-        parts.append(model.rows(part := feed[start : start + 13], model.update(part))[0])
+        parts.append(rows_of(model, feed[start : start + 13]))
         model = Model(Checkpoint.decode(b"".join(model.checkpoint().encode())), Checkpoint.bank)
     assert pl.concat(parts).equals(whole.rows(feed, whole.update(feed))[0])
     assert model.result().as_json() == whole.result().as_json()

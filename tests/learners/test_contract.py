@@ -12,7 +12,7 @@ from online_lr.learners.base import find
 from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns, Records
 from online_lr.settings.options import LEARNERS, from_python
-from tests.support import frame, rmse, steady, theta
+from tests.support import frame, rmse, rows_of, steady, theta
 
 pytestmark = pytest.mark.parametrize("learner", LEARNERS)
 crossed = pytest.mark.parametrize(
@@ -43,17 +43,13 @@ def feed(width, count=900):
     return Records(np.c_[x, y], np.zeros(count, np.uint8), keys=keys)
 
 
-def rows(model, records):
-    return model.rows(records, model.update(records))[0]
-
-
 @crossed
 def test_any_blocks_with_a_save_and_a_load_between_them_give_the_same_bits(learner, width, options):
     records, whole = feed(width), new_model(learner, width, options)
-    expected, model, parts = rows(whole, records), new_model(learner, width, options), []
+    expected, model, parts = rows_of(whole, records), new_model(learner, width, options), []
     cuts = [0, 1, 2, *sorted(np.random.default_rng(0).integers(3, 900, 20)), 900]
     for start, end in pairwise(cuts):
-        parts.append(rows(model, records[start:end]))
+        parts.append(rows_of(model, records[start:end]))
         model = Model(Checkpoint.decode(b"".join(model.checkpoint().encode())), Checkpoint.bank)
     assert pl.concat(parts).equals(expected)
     assert model.result().as_json() == whole.result().as_json()
@@ -63,8 +59,8 @@ def test_any_blocks_with_a_save_and_a_load_between_them_give_the_same_bits(learn
 def test_each_key_learns_as_it_would_alone(learner, width, options):
     records = feed(width)
     together, alone = (new_model(learner, width, options) for _ in range(2))
-    expected = rows(together, records).filter(key="B")
-    assert rows(alone, records[np.flatnonzero(records.keys == "B")]).equals(expected)
+    expected = rows_of(together, records).filter(key="B")
+    assert rows_of(alone, records[np.flatnonzero(records.keys == "B")]).equals(expected)
     assert alone.result().as_json()["models"] == together.result().as_json()["models"][1:2]
 
 
@@ -74,7 +70,7 @@ def test_theta_gives_the_next_prediction(learner, width, options):
     model.update(records)
     x = np.linspace(-1, 1, width)
     asked = Records(np.array([[*x, 4.0]]), np.zeros(1, np.uint8), keys=pl.Series(["A"]))
-    before, prediction = model.result(), rows(model, asked)["prediction"][0]
+    before, prediction = model.result(), rows_of(model, asked)["prediction"][0]
     # A record first labels an earlier forecast, and its own may lean on its target too.
     terms = theta((model.result() if "horizon" in options else before).models[0])
     assert prediction == pytest.approx(np.dot(terms, [1, *x, 4.0][: len(terms)]), rel=1e-9)

@@ -50,7 +50,7 @@ def compare(job: Job, settings: Settings, river: bool, charts: bool) -> Findings
     check_options(settings)
     with closing(Spool()) as spool:
         model, _ = read_whole(job, Checkpoint(settings), partial(Comparison, spool, river, charts))
-        comparison, keys = model.estimator, model.features.keys
+        comparison, keys = model.targets[0].estimator, model.features.keys
         if not comparison.scored:
             raise UsageError(
                 f"Too few records: the first {comparison.warm_up} of each model are not scored."

@@ -57,7 +57,7 @@ class Comparison:
         if self._charts:
             self.traces += [Trace(key) for key in range(len(self.traces), min(keys, CHARTED_KEYS))]
 
-    def run(self, steps: Array, x: Floats) -> None:
+    def run(self, steps: Array, x: Floats, with_thetas: bool) -> None:
         rival, start = steps.copy(), 0
         while start < len(steps):
             end = min(len(steps), start + self._next_look - self._steps)

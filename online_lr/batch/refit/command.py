@@ -1,26 +1,24 @@
-"""`refit` of a file or a topic."""
+"""`refit` of a file, a topic or a frame."""
 
-from contextlib import ExitStack, closing
+from contextlib import nullcontext
 from functools import partial
 
 from online_lr.batch.refit.fitter import Fitter, as_saved, conclude
-from online_lr.batch.refit.spool import Spool
+from online_lr.batch.refit.spool import Spools
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.folder import Folder
-from online_lr.pipeline.job import Job
-from online_lr.pipeline.session import read_whole
+from online_lr.pipeline.model import ReadWhole
 from online_lr.schema.results import Refit, extended
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError
 
 
-def refit(job: Job, settings: Settings) -> Refit:
-    with ExitStack() as stack:
-        folder = stack.enter_context(Folder(settings.state).locked()) if settings.state else None
+def refit(read: ReadWhole, settings: Settings) -> Refit:
+    state = Folder(settings.state).locked() if settings.state else nullcontext()
+    with state as folder, Spools() as spools:
         if folder and folder.numbers() and not settings.fresh:
             raise UsageError(f"{folder.path} holds a model already. To replace it, add --fresh.")
-        spool = stack.enter_context(closing(Spool()))
-        model, place = read_whole(job, Checkpoint(settings), partial(Fitter, spool))
+        model, place = read(Checkpoint(settings), partial(Fitter, spools))
         result = conclude(model)
         if not folder:
             return result

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from online_lr.batch.refit.moments import Solution
-from online_lr.batch.refit.spool import Spool
+from online_lr.batch.refit.spool import Spool, weights_of
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.errors import Diverged
 from online_lr.utils.jit import kernel
@@ -42,7 +42,7 @@ class Problem:
 
     def __init__(self, solution: Solution, ridge: float) -> None:
         d, live = solution.pivots.shape[1], solution.pivots > 0
-        self.weight, self.means = np.maximum(solution.weight, 1), solution.means
+        self.weight, self.means = np.where(solution.mass, solution.mass, 1), solution.means
         covariance = solution.centred / self.weight[:, None, None]
         penalty = ridge / self.weight[:, None]
         variances = np.einsum("kii->ki", covariance[:, :d, :d]) + penalty
@@ -102,7 +102,11 @@ def sgd(
             keys = columns["key"].astype(np.intp)
             z = (x.T - problem.means[keys, :-1]) * problem.scale[keys]
             ages = totals["halvings"][keys] - columns["halvings"]
-            yield keys, np.ascontiguousarray(z), 0.5**ages * (counts / problem.weight)[keys]
+            yield (
+                keys,
+                np.ascontiguousarray(z),
+                0.5**ages * weights_of(columns) * (counts / problem.weight)[keys],
+            )
 
     longest = problem.steepest.copy()
     for keys, z, weights in standardised(None):

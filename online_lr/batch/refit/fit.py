@@ -10,7 +10,7 @@ import numpy as np
 
 from online_lr.batch.refit.descent import Descent
 from online_lr.batch.refit.moments import ROUNDING_GROWTH, Solution
-from online_lr.learners.base import LeastSquares
+from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.rls import ROUNDING
 from online_lr.schema.results import Theta
 from online_lr.settings import Settings
@@ -54,7 +54,7 @@ class Fit:
         """Whether each column's variation is more than rounding."""
         solution = self.solution
         growth = 1.0 + ROUNDING_GROWTH * solution.counts
-        sizes = (solution.weight * growth)[:, None] * solution.means**2
+        sizes = (solution.mass * growth)[:, None] * solution.means**2
         return np.asarray(solution.squares > ROUNDING * sizes)
 
     @cached_property
@@ -63,7 +63,7 @@ class Fit:
         return np.where(self.varies[:, -1], self.solution.squares[:, -1], np.nan)
 
     @cached_property
-    def _live(self) -> Array:
+    def live(self) -> Array:
         """Whether each slope, and then the intercept, was fitted."""
         return np.asarray(
             np.c_[self.solution.pivots > 0, np.full(len(self.slopes), self.how.intercept)]
@@ -71,7 +71,7 @@ class Fit:
 
     @cached_property
     def _variance(self) -> Floats:
-        freedom = self.solution.weight - self._live.sum(axis=1)
+        freedom = self.solution.weight - self.live.sum(axis=1)
         return self.residual_squares / np.where(freedom > 0, freedom, np.nan)
 
     @property
@@ -88,7 +88,7 @@ class Fit:
         # With a ridge the covariance is the sandwich A⁻¹ XᵀX A⁻¹, which is A⁻¹ less this term.
         shrinkage = self.how.ridge * np.square(inverse[:, :, :d]).sum(axis=2)
         errors = np.sqrt(self._variance[:, None] * (np.einsum("kii->ki", inverse) - shrinkage))
-        return Theta(self.intercept, self.slopes, np.where(self._live, errors, np.nan))
+        return Theta(self.intercept, self.slopes, np.where(self.live, errors, np.nan))
 
     def least_squares(self) -> LeastSquares:
         solution, d = self.solution, self.slopes.shape[1]
@@ -100,7 +100,7 @@ class Fit:
             factor,
             np.c_[solution.pivots, self.residual_squares],
         )
-        return LeastSquares(self.theta, solution.weight, *moments)
+        return LeastSquares(self.theta, solution.weight, solution.mass, *moments)
 
     @cached_property
     def _has_few(self) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 
 from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.moments import Moments
+from online_lr.batch.refit.regression import steps_of
 from online_lr.batch.refit.spool import Spool
-from online_lr.schema.steps import STEP
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.jit import kernel
 
@@ -34,10 +34,7 @@ def without_influential(fit: Fit, spool: Spool, extremes: Floats) -> tuple[Fit, 
         moments = Moments(fit.how, len(fit.slopes.T))
         moments.reserve(len(fit.slopes))
         for _, x, columns, kept in _remaining(spool, fits):
-            steps = np.zeros(kept.sum(), STEP)
-            for name in ("key", "y", "time"):
-                steps[name] = columns[name][kept]
-            moments.add(steps, np.ascontiguousarray(x[:, kept]))
+            moments.add(steps_of(columns, kept), np.ascontiguousarray(x[:, kept]))
         fits.append(Fit.exact(fit.how, moments.solve(fit.how.ridge)))
     if len(fits) > 1:
         left_out = (fit.solution.counts - fits[-1].solution.counts) * _differ(fit, fits[-1])
@@ -80,7 +77,14 @@ def _totals(fit: Fit) -> Floats:
     """The sums of squares of the centred columns, and of the errors. Where they could be rounding,
     nothing is far."""
     of_values = np.where(fit.varies, fit.solution.squares, np.inf)
-    return np.asarray(np.c_[of_values, np.maximum(fit.residual_squares, 1e-12 * of_values[:, -1])])
+    totals, solution = (
+        np.c_[of_values, np.maximum(fit.residual_squares, 1e-12 * of_values[:, -1])],
+        fit.solution,
+    )
+    return np.asarray(
+        totals
+        * np.where(solution.mass > 0, solution.weight / solution.mass.clip(1e-300), 1)[:, None]
+    )
 
 
 def _limits(fit: Fit) -> Floats:
@@ -99,7 +103,7 @@ def _differ(whole: Fit, rest: Fit) -> Array:
     shift = whole.intercept - rest.intercept + (change * solution.means[:, :d]).sum(axis=1)
     squares = (
         np.einsum("ki,kij,kj->k", change, solution.centred[:, :d, :d], change)
-        + solution.weight * shift**2
+        + solution.mass * shift**2
     )
     by_chance = 4 * (d + 1) * rest.goodness["residual_sd"] ** 2
     return np.asarray((squares > MATERIAL**2 * solution.squares[:, -1]) & (squares > by_chance))

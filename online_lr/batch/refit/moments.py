@@ -21,7 +21,10 @@ BATCH = 16
 """A key's records are summed so many at a time, whatever the blocks that they come in."""
 ROUNDING_GROWTH = 1e-4
 """Long sums round more, by this fraction for each record."""
-TOTALS = np.dtype([("learned", "i8"), ("time", "i8"), ("halvings", "f8"), ("decays", "f8", BATCH)])
+_OF_BATCH = [(name, "f8", BATCH) for name in ("decays", "weights")]
+TOTALS = np.dtype(
+    [("learned", "i8"), ("time", "i8"), ("halvings", "f8"), ("count", "f8"), *_OF_BATCH]
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Solution:
     """The same as RᵀDR. A column that adds nothing has a pivot of 0."""
     counts: Array
     weight: Floats
+    """The count of records, less what is forgotten."""
+    mass: Floats
+    """The same, with each counted by its weight."""
     means: Floats
 
     @property
@@ -80,13 +86,14 @@ class Moments:
         _finish(totals, batches, sums, self._peaks)
         upper = np.triu(sums[..., : d + 2], 1)
         sums[..., : d + 2] = np.triu(sums[..., : d + 2]) + upper.swapaxes(2, 3)
-        weight = sums[:, 0, d + 1, d + 1].copy()
-        means = sums[:, 0, d + 1, : d + 1] / np.maximum(weight, 1)[:, None] * intercept
+        mass = sums[:, 0, d + 1, d + 1].copy()
+        weight = totals["count"] if self._parameters["weighted"][0] else mass
+        means = sums[:, 0, d + 1, : d + 1] / np.where(mass, mass, 1)[:, None] * intercept
         centred, factors = np.zeros((keys, d + 1, d + 1)), np.zeros((keys, d, d + 1))
         pivots = np.zeros((keys, d))
         _solve(sums, totals, intercept, float(ridge), centred, factors, pivots)
         swept = sums[:, 0, :, : d + 2]
-        return Solution(swept, centred, factors, pivots, totals["learned"], weight, means)
+        return Solution(swept, centred, factors, pivots, totals["learned"], weight, mass, means)
 
 
 @kernel
@@ -102,6 +109,7 @@ def _add(
             row[j] = columns[j, i]
         row[d], row[d + 1] = step.y, 1.0
         decay = total.decays[place] = decay_of(parameters[0], total, step.time)
+        total.weights[place], total.count = step.weight, decay * total.count + 1.0
         total.learned, total.time = total.learned + 1, step.time
         if decay < 1.0:
             total.halvings -= max(np.log2(decay), -2000.0)
@@ -123,9 +131,9 @@ def _fold(total: Struct, rows: Floats, sums: Floats, peaks: Floats) -> None:
     """Add a batch of records to their key's sums."""
     kept = 1.0
     for place in range(len(rows) - 1, -1, -1):
-        root = np.sqrt(kept)  # A record of weight w adds the products of √w times its values.
-        for at in range(0, len(peaks) if kept < 1.0 else 0, LANES):
-            store(rows[place], at, root * load(rows[place], at))
+        weight = kept * total.weights[place]  # It adds the products of √weight times its values.
+        for at in range(0, len(peaks) if weight != 1.0 else 0, LANES):
+            store(rows[place], at, np.sqrt(weight) * load(rows[place], at))
         kept *= total.decays[place]
     for at in range(0, len(peaks), LANES):
         peak = broadcast(0.0)

@@ -5,11 +5,13 @@ import numpy as np
 from online_lr.batch.refit import descent
 from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.moments import Moments
-from online_lr.batch.refit.spool import Spool
-from online_lr.schema.steps import Flag
+from online_lr.batch.refit.spool import Spool, weights_of
+from online_lr.schema.steps import STEP, Flag
 from online_lr.settings import Settings
+from online_lr.settings.values import Span
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.errors import UsageError
+from online_lr.utils.jit import kernel
 
 
 class Regression:
@@ -27,8 +29,22 @@ class Regression:
             halvings[fitted] = self.moments.add(
                 steps[fitted], np.ascontiguousarray(columns[:, fitted])
             )
-            known = {name: steps[name] for name in ("key", "y", "time")}
+            names = ("key", "y", "time", *["weight"] * bool(self._settings.weight))
+            known = {name: steps[name] for name in names}
             self.spool.add(columns, known | {"halvings": halvings} | extra)
+
+    def latest(self, window: Span, spool: Spool) -> "Regression":
+        """Of only each key's last records, which go to another `spool`."""
+        inner, totals = Regression(self._settings, self._width, spool), self.moments.totals
+        inner.moments.reserve(self.moments.keys)
+        left = totals["learned"].copy()
+        for x, columns in self.spool.read():
+            keys = columns["key"].astype(np.intp)
+            _count_down(keys, left, to_come := np.empty(len(keys), np.int64))
+            ages = totals["time"][keys] - columns["time"] if window.micros else to_come
+            kept = (ages >= 0) & (ages < (window.micros or window.records))
+            inner.add(steps_of(columns, kept), x.T[kept], np.ones(kept.sum(), bool), {})
+        return inner
 
     def fit(self) -> Fit:
         """Of the records so far."""
@@ -50,3 +66,19 @@ class Regression:
                 path = descent.sgd(problem, self.spool, totals, *limits)
         intercept = solution.means[:, -1] - (path.slopes * solution.means[:, :-1]).sum(axis=1)
         return Fit(how, solution, intercept, path.slopes, path)
+
+
+def steps_of(columns: dict[str, Floats], kept: Array) -> Array:
+    """Some of a spool's records."""
+    steps = np.zeros(kept.sum(), STEP)
+    for name in ("key", "y", "time"):
+        steps[name] = columns[name][kept]
+    steps["weight"] = weights_of(columns)[kept]
+    return steps
+
+
+@kernel
+def _count_down(keys: Array, left: Array, to_come: Array) -> None:
+    for i in range(len(keys)):
+        left[keys[i]] -= 1
+        to_come[i] = left[keys[i]]

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -57,3 +58,15 @@ class Spool:
     def close(self) -> None:
         with self._file:
             self._writer.close()
+
+
+def weights_of(columns: dict[str, Floats]) -> Floats:
+    """The column is there only with `--weight`."""
+    return columns["weight"] if "weight" in columns else np.ones(len(columns["y"]))
+
+
+class Spools(ExitStack):
+    """Makes spools, and closes them all at its end."""
+
+    def __call__(self) -> Spool:
+        return self.enter_context(closing(Spool()))

@@ -13,8 +13,6 @@ import polars as pl
 from consumers.cursor import Cursor, FileBlock, Mark
 from consumers.replay import changed
 from consumers.source import BLOCK_BYTES
-from online_lr.inputs.files import ordering
-from online_lr.inputs.formats import frames, times
 from online_lr.inputs.formats.sniffer import HEAD_LINES, Sniffer
 from online_lr.schema.dialect import MAX_COLUMNS
 from online_lr.settings import Settings
@@ -78,9 +76,7 @@ def blocks(
     total, head = scan.select(pl.len()).collect().item(), scan.head(HEAD_LINES).collect()
     sniffer = Sniffer(head, settings)
     if settings.order == "time":  # In memory.
-        whole, clock = scan.collect(), ordering.time_columns(sniffer)
-        stamps = times.join([frames.text(whole[name]) for name in clock])
-        order = ordering.in_time(times.parse(stamps, sniffer.spelling(clock)))
+        order = sniffer.in_time(whole := scan.collect())
         start = replace(start, numbering=lambda row: int(order[row - 1]) + 1)
         scan, head = whole[order].lazy(), whole[order[:HEAD_LINES]]
     backwards = settings.order != "time" and sniffer.direction() < 0

@@ -15,8 +15,6 @@ from online_lr.inputs.formats.cells import CellReader
 from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.schema.dialect import Undecided
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array
-from online_lr.utils.errors import UsageError
 
 Reordered: TypeAlias = tuple[Iterator[bytes], Callable[[int], int]]
 """The lines, and each one's number as it was."""
@@ -43,24 +41,10 @@ def header_lines(head: bytes, settings: Settings) -> int | None:
     return None
 
 
-def in_time(found: Array) -> Array:
-    """The order of rows with these times. One that has none stays behind the row before."""
-    known = np.maximum.accumulate(np.arange(len(found)) * (found != times.NO_TIME))
-    if times.direction(found) < 0:  # Then so are the records of one time.
-        return np.asarray(len(found) - 1 - found[known][::-1].argsort(kind="stable"))
-    return found[known].argsort(kind="stable")
-
-
-def time_columns(sniffer: Sniffer) -> list[str]:
-    if not (clock := sniffer.time_columns()):
-        raise UsageError("--order time needs each record's time. Name its column with --time.")
-    return clock
-
-
 def sort(head: bytes, chunks: Iterator[bytes], settings: Settings, file: IO[bytes]) -> Reordered:
     """It holds some numbers for each line in memory."""
     sniffer = Sniffer(head if head.endswith(b"\n") else head + b"\n", settings)
-    spelling, skip = sniffer.spelling(clock := time_columns(sniffer)), sniffer.dialect.skip
+    spelling, skip = sniffer.spelling(clock := sniffer.to_sort_by()), sniffer.dialect.skip
     read, sizes, found = CellReader(sniffer.dialect, [], clock, {}), [], []
     for block in replay.blocks(chunks, Cursor("the file", 0), None):
         cells = read(block, block.content, 0)
@@ -70,7 +54,7 @@ def sort(head: bytes, chunks: Iterator[bytes], settings: Settings, file: IO[byte
         sizes.append(block.spans[2])
         file.write(block.content)
     file.flush()
-    order = np.concatenate([np.arange(skip), skip + in_time(np.concatenate(found)[skip:])])
+    order = np.concatenate([np.arange(skip), skip + times.in_order(np.concatenate(found)[skip:])])
     size, text = np.concatenate(sizes), np.asarray(np.memmap(file, np.uint8, "r"))
     starts, step = (size + 1).cumsum() - size - 1, max(BLOCK_BYTES * len(size) // len(text), 1)
     parts = (order[at : at + step] for at in range(0, len(order), step))

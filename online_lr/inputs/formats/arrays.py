@@ -26,7 +26,7 @@ class ArrayReader:
         with suppress(ValueError):
             self._whole = Typed(dialect, values, texts)
             if dialect.records[-1] == EACH and self._own[0]:
-                self._envelope = Typed(dialect, *self._around, leaves_items=True)
+                self._envelope = Typed(dialect, self._around[0], self._around[1], leaves_items=True)
 
     def __call__(self, messages: list[bytes]) -> tuple[Floats, list[pl.Series], Array]:
         """As `Typed` gives them."""

@@ -17,7 +17,7 @@ class Condition:
     denied: list[str] = field(default_factory=list)
 
     def holds(self, cells: pl.Series) -> Array:
-        text = cells.str.strip_chars()
+        text = cells.cast(pl.String).str.strip_chars()
         if self.allowed:
             kept = [value for value in self.allowed if value not in self.denied]
             return text.is_in(kept).fill_null(False).to_numpy()

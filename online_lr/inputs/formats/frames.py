@@ -35,15 +35,19 @@ def parse_fast(
     for name in values:
         cells = frame.get_column(name)
         floats[name] = as_floats(cells) if cells.dtype.is_numeric() else unknown
-    return pl.DataFrame(floats), [text(frame[name]) for name in texts], np.zeros(count, bool)
+    return pl.DataFrame(floats), [_unless_a_time(frame[n]) for n in texts], np.zeros(count, bool)
+
+
+def _unless_a_time(cells: pl.Series) -> pl.Series:
+    """Times keep their type. Spelling them out would cost more than learning their records."""
+    return cells.alias("") if cells.dtype in (pl.Datetime, pl.Date) else text(cells)
 
 
 def parse_lenient(
     rows: pl.DataFrame, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[list[pl.Series], Array]:
-    return [text(rows[name], dialect.decimal) for name in (*values, *texts)], np.zeros(
-        len(rows), np.uint8
-    )
+    cells = [text(rows[name], dialect.decimal) for name in values]
+    return cells + [_unless_a_time(rows[name]) for name in texts], np.zeros(len(rows), np.uint8)
 
 
 def text(cells: pl.Series, decimal: str | None = None) -> pl.Series:

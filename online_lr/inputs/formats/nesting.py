@@ -4,6 +4,7 @@ Their path has a `*` for each array, as in `events.*.trades.*`.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
@@ -33,7 +34,11 @@ def dotted(path: Sequence[str | int], each: str | None = None) -> str:
 def find(messages: Sequence[Any], settings: Settings) -> Steps | None:
     """Where the records are, unless each message is one. The target's name mostly settles it."""
     arrays: dict[Steps, set[str]] = {}
-    for message in (*messages[:50], *messages[50::10]):
+    kinds = Counter[Any]()
+    for message in messages:
+        kinds[kind := tuple(message) if type(message) is dict else None] += 1
+        if kinds[kind] > 50 and kinds[kind] % 10:  # Of each kind, a sample will do.
+            continue
         for path, items in _arrays(message, ()):
             names = (dotted(leaf) for item in items[:3] for leaf, _ in leaves(item))
             arrays.setdefault(path, set()).update(map(fold, names))
@@ -49,7 +54,7 @@ def find(messages: Sequence[Any], settings: Settings) -> Steps | None:
         fold(dotted(path)) for each in messages[: 200 * bool(arrays)] for path, _ in leaves(each)
     }
     if asked & plain and not top:
-        return _indexed(arrays, asked, _words(" ".join([settings.target, *settings.features])))
+        return _indexed(arrays, asked, _words(" ".join(settings.expressions)))
     found = [p for p, ns in arrays.items() if asked & {*ns, *(fold(dotted((*p, n))) for n in ns)}]
     if len(found) > 1:
         choices = listed(dotted(path) or "." for path in found)

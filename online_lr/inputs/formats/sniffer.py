@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from online_lr.inputs.formats import FORMATS, markers, numbers, times
+from online_lr.inputs.formats import FORMATS, frames, markers, numbers, times
 from online_lr.inputs.formats.conditions import conditions
 from online_lr.inputs.formats.time_columns import evident, with_clock
 from online_lr.schema.counts import Reason
@@ -94,7 +94,7 @@ class Sniffer:
 
     @cached_property
     def _times(self) -> list[str]:
-        asked = [self.settings.target, *self.settings.features, self.settings.key or ""]
+        asked = [*self.settings.expressions, self.settings.key or ""]
         found = evident(self._first, [n for each in asked for n in self.names.matches(each)])
         return sorted(found, key=self.dialect.is_envelope)
 
@@ -105,6 +105,13 @@ class Sniffer:
             return named
         first = next(iter(named or self._times), None)
         return with_clock(first, self._times, self._first) if first else []
+
+    def with_its_time(self, columns: Columns) -> Columns:
+        """A time column that was only found, in an earlier source, may be another here."""
+        if self.settings.time or all(map(self.names.matches, columns.time)):
+            return columns
+        time = self.time_columns()
+        return replace(columns, time=time) if time or not columns.timed else columns
 
     def numeric_columns(self, final: bool, beside: Sequence[str] = ()) -> list[str]:
         """The named columns that hold numbers, times aside, in the records that `--where` keeps.
@@ -171,12 +178,24 @@ class Sniffer:
             raise self._ask_for_dates(names)
         return sum(ways)
 
+    def to_sort_by(self) -> list[str]:
+        if not (clock := self.time_columns()):
+            raise UsageError("--order time needs each record's time. Name its column with --time.")
+        return clock
+
+    def in_time(self, frame: pl.DataFrame) -> Array:
+        """The order of the rows of a whole frame, whose head this has seen."""
+        stamps = times.join([frames.text(frame[name]) for name in self.to_sort_by()])
+        return times.in_order(times.parse(stamps, self.spelling(self.to_sort_by())))
+
     def _stamps(self, names: list[str]) -> pl.Series:
         return times.join([self.sample[name] for name in names])
 
     def _spellings(self, names: list[str]) -> list[Spelling]:
         if self.settings.time_unit or names[0] in self.fields:
             return [Spelling(self.settings.time_unit or EPOCH, True)]
+        if not len(self.lines) and self.dialect.format == "parquet":  # An empty frame: any will do.
+            return [Spelling(EPOCH, True)]
         found = times.spellings(self._stamps(names), names[0], self.settings.dates)
         known = self.before.time if self.before else None
         return [known] if known and known in found else found

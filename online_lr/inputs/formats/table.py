@@ -22,7 +22,7 @@ def sniff(
     lines: Sequence[str], settings: Settings, before: Dialect | None
 ) -> tuple[Dialect, dict[str, pl.Series], Array]:
     symbols = [settings.join, settings.price] if settings.join else []
-    asked = symbols or [settings.target, *settings.features, settings.key or ""]
+    asked = symbols or [*settings.expressions, settings.key or ""]
     wanted = [name for name in (*asked, *settings.time) if name]
     dialect = header.sniff(lines, wanted, settings.separator, settings.columns, before)
     dialect = replace(dialect, missing=markers.declared(lines[: dialect.skip]))

@@ -65,11 +65,18 @@ def join(parts: list[pl.Series]) -> pl.Series:
     """One text for a time that is in one column or in two."""
     if len(parts) == 1:
         return parts[0]
-    return parts[0].str.strip_chars() + " " + parts[1].str.strip_chars()
+    return (
+        parts[0].cast(pl.String).str.strip_chars()
+        + " "
+        + parts[1].cast(pl.String).str.strip_chars()
+    )
 
 
 def parse(stamps: pl.Series, spelling: Spelling) -> Array:
     """Microseconds, or `NO_TIME`. A row in another spelling is read too, in the same day order."""
+    if stamps.dtype != pl.String:
+        typed = stamps.dt.epoch("us").fill_null(NO_TIME).to_numpy()
+        return np.where((typed > _EARLIEST) & (typed < _LATEST), typed, NO_TIME)
     text = stamps.str.strip_chars()
     times = _read(text, fixed := _fixed_width(spelling.format, text))
     if fixed != spelling.format and len(unread := np.flatnonzero(times == NO_TIME)):
@@ -103,6 +110,8 @@ def _fixed_width(pattern: str, text: pl.Series) -> str:
 
 def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]:
     """The readings that fit a sample best: two where the day order is open, none for no times."""
+    if stamps.dtype != pl.String:
+        return [Spelling(EPOCH, True)]  # Any will do.
     text = _plain(stamps.drop_nulls().str.strip_chars())
     if not len(text):
         return []
@@ -129,7 +138,7 @@ def spellings(stamps: pl.Series, name: str, dates: str | None) -> list[Spelling]
     if len(fits) == 2 and len({each.format for each in fits}) == 1:
         fits.popitem()
     # The data settle the order if one reading has fewer impossible dates, or else is in order.
-    merits = {each: ((t != NO_TIME).sum(), _in_order(t)) for each, t in fits.items()}
+    merits = {each: ((t != NO_TIME).sum(), _is_sorted(t)) for each, t in fits.items()}
     best = [each for each in fits if merits[each] == max(merits.values())]
     return best[:1] if best and best[0].format.startswith("%d.") else best  # Dots go day-first.
 
@@ -148,7 +157,7 @@ def direction(times: Array) -> int:
 
 def is_word(stamps: pl.Series) -> Array:
     """Where a word stands for the time, as in a row of totals."""
-    if not (stamps >= "A").any():  # A digit sorts before any letter.
+    if stamps.dtype != pl.String or not (stamps >= "A").any():  # A digit sorts before any letter.
         return np.zeros(len(stamps), bool)
     return stamps.str.contains(r"^[^0-9]*\p{L}{4}[^0-9]*$").fill_null(False).to_numpy()
 
@@ -157,7 +166,7 @@ def _mostly(truths: pl.Series) -> bool:
     return 2 * int(truths.sum()) > len(truths)
 
 
-def _in_order(times: Array) -> bool:
+def _is_sorted(times: Array) -> bool:
     steps = np.diff(times[times != NO_TIME])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -203,3 +212,11 @@ def _from_number(text: pl.Series, pattern: str) -> Array:
     unit = UNITS.get(pattern, unit)
     micros = np.round((numbers - 25569) * 86400e3) * 1e3 if pattern == SERIAL else numbers * unit
     return np.where(np.abs(micros) < _LATEST, np.round(micros), NO_TIME).astype(np.int64)
+
+
+def in_order(found: Array) -> Array:
+    """The order of rows with these times. One that has none stays behind the row before."""
+    known = np.maximum.accumulate(np.arange(len(found)) * (found != NO_TIME))
+    if direction(found) < 0:  # Then so are the records of one time.
+        return np.asarray(len(found) - 1 - found[known][::-1].argsort(kind="stable"))
+    return found[known].argsort(kind="stable")

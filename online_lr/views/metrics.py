@@ -61,16 +61,21 @@ class Metrics(Collector):
             if value is not None:
                 yield GaugeMetricFamily(f"online_lr_{name}", meaning, value)
 
+        labels = ["key", "target"] if result.targets else ["key"]
+
+        def values(model: OnlineModel) -> list[str]:
+            return [model.key or "", model.target or ""][: len(labels)]
+
         for name, meaning in _OF_MODELS.items():
-            family = GaugeMetricFamily(f"online_lr_{name}", meaning, labels=["key"])
+            family = GaugeMetricFamily(f"online_lr_{name}", meaning, labels=labels)
             for model in result.models:
                 if math.isfinite(figure := getattr(model, name)):
-                    family.add_metric([model.key or ""], figure)
+                    family.add_metric(values(model), figure)
             yield family
-        slopes = GaugeMetricFamily("online_lr_coefficient", "A slope", labels=["key", "feature"])
+        slopes = GaugeMetricFamily("online_lr_coefficient", "A slope", labels=[*labels, "feature"])
         for model in result.models:
             for feature, slope in list(model.coefficients.items())[:MOST_TERMS]:
-                slopes.add_metric([model.key or "", feature], slope)
+                slopes.add_metric([*values(model), feature], slope)
         yield slopes
 
 

@@ -5,19 +5,6 @@ from itertools import islice, zip_longest
 
 from rich.console import RenderableType
 
-from online_lr.cli.views import words
-from online_lr.cli.views.layout import (
-    MOST_COLUMNS,
-    MOST_KEYS,
-    MOST_TERMS,
-    Parts,
-    line,
-    rest,
-    table,
-    terms,
-    terms_side_by_side,
-)
-from online_lr.cli.views.words import number
 from online_lr.schema.results import (
     HINDSIGHT,
     MEAN,
@@ -37,16 +24,31 @@ from online_lr.schema.results import (
     Result,
 )
 from online_lr.utils.errors import shorten
+from online_lr.views import words
+from online_lr.views.layout import (
+    MOST_COLUMNS,
+    MOST_KEYS,
+    MOST_TERMS,
+    Parts,
+    line,
+    rest,
+    table,
+    terms,
+    terms_side_by_side,
+)
+from online_lr.views.words import number
 
 
 def models(result: Result[ModelResult], keys: int = 0, recent: bool = False) -> Parts:
     """θ and the errors: in full for one model, and a row each for some of so many `keys`."""
     if result.is_keyed:
-        yield from _many(result, keys or len(result.models), recent)
+        yield from _many(result, keys * len(result.targets or "1") or len(result.models), recent)
     elif result.models:
         yield from _one(result.target, result.models[0])
     yield line("")
-    yield line(words.counts(result))
+    yield line(
+        words.counts(result) + (f", for {next(iter(result.targets))}" if result.targets else "")
+    )
 
 
 def _errors(model: ModelResult) -> dict[str, tuple[float, float, float, float]]:
@@ -77,6 +79,9 @@ def _one(target: str | None, model: ModelResult) -> Parts:
     )
     if isinstance(model, FittedModel):
         yield line(f"  R² {number(model.r_squared)}, residual sd {number(model.residual_sd)}")
+        yield line(
+            f"  The standard errors are Newey–West's, over {model.newey_west.lags:,} lags.", "dim"
+        )
 
 
 def _theta(model: ModelResult) -> RenderableType:
@@ -90,6 +95,12 @@ def _theta(model: ModelResult) -> RenderableType:
         columns["std. error"] = [
             number(e, 3) for e in (fit.intercept_standard_error, *errors.values())
         ]
+    if isinstance(model, FittedModel):
+        robust = (
+            model.newey_west.intercept_standard_error,
+            *model.newey_west.standard_errors.values(),
+        )
+        columns["std. error"] = [number(e, 3) for e in robust]
     if isinstance(model, FittedModel) and (few := model.without_influential):
         columns[f"θ without {few.left_out:,} far-out records"] = [number(v) for _, v in terms(few)]
     return table(
@@ -101,15 +112,21 @@ def _many(result: Result[ModelResult], keys: int, recent: bool) -> Parts:
     shown, rows = result.busiest(MOST_KEYS), []
     every_name = list({name: None for model in shown for name in model.coefficients})
     names = every_name[:MOST_COLUMNS]
-    yield line(f"{result.target}: a model for each of {keys:,} keys", "bold")
+    what = "keys" if not result.targets else "targets" if not shown[0].key else "keys and targets"
+    yield line(f"{result.target}: a model for each of {keys:,} {what}", "bold")
     for model in shown:
         span, (_, rmse, *baselines) = list(_errors(model).items())[recent]
         theta = (
             number(v, 4) for v in (model.intercept, *(model.coefficients.get(n, 0) for n in names))
         )
         errors = number(rmse, 4), words.skill(rmse, *baselines)
-        rows.append([shorten(str(model.key), 24), f"{model.learned:,}", *theta, *errors])
-    header = ["key", "learned", "intercept", *(shorten(name, 14) for name in names)]
+        rows.append([shorten(str(model.label), 24), f"{model.learned:,}", *theta, *errors])
+    header = [
+        "model" if result.targets else "key",
+        "learned",
+        "intercept",
+        *(shorten(name, 14) for name in names),
+    ]
     yield table([*header, "RMSE", "ratio"], rows)
     yield line(
         f"  Errors are {'' if span == 'in sample' else 'over the ' if recent else 'over '}{span}.",

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from online_lr.batch.compare.command import Findings
 from online_lr.batch.refit import descent
-from online_lr.cli.views import charts, words
+from online_lr.views import charts, words
 
 MOST_KEYS = 50
 COST_STEPS = 1000

@@ -5,22 +5,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from online_lr.cli.views import words
-from online_lr.cli.views.layout import (
-    MOST_COLUMNS,
-    MOST_KEYS,
-    Parts,
-    line,
-    rest,
-    table,
-    terms,
-    terms_side_by_side,
-)
-from online_lr.cli.views.results import models
-from online_lr.cli.views.words import number
 from online_lr.inputs import sources
 from online_lr.schema.results import (
     Diff,
+    Forgotten,
     HistoryEntry,
     Inspected,
     ModelChange,
@@ -30,6 +18,19 @@ from online_lr.schema.results import (
 from online_lr.settings import Settings
 from online_lr.settings.options import SAVED_OPTIONS, describe
 from online_lr.utils.errors import listed, shorten
+from online_lr.views import words
+from online_lr.views.layout import (
+    MOST_COLUMNS,
+    MOST_KEYS,
+    Parts,
+    line,
+    rest,
+    table,
+    terms,
+    terms_side_by_side,
+)
+from online_lr.views.results import models
+from online_lr.views.words import number
 
 
 def inspect(result: Inspected) -> Parts:
@@ -69,7 +70,7 @@ def _plots(course: list[OnlineModel]) -> Parts:
     if course:
         series = dict(terms_side_by_side(*course))
         series["(recent RMSE)"] = [model.recent_rmse for model in course]
-        whose = f", for {key}" if (key := course[-1].key) else ""
+        whose = f", for {key}" if (key := course[-1].label) else ""
         rows = [
             [n, words.sparkline(v), number(v[0], 4), number(v[-1], 4)] for n, v in series.items()
         ]
@@ -131,4 +132,10 @@ def rollback(result: RolledBack) -> Parts:
     yield line(f"Checkpoint {result.rolled_back_to} is current again: {result.checkpoint}.")
     yield line(f"The next run {how}: {sources.describe(result.position)}.")
     if result.undo != result.rolled_back_to:
+        yield line(f"To undo this, roll back --to {result.undo}.")
+
+
+def forget(result: Forgotten) -> Parts:
+    yield line(f"Forgot {listed(result.forgotten)}. {len(result.models):,} models are left.")
+    if result.undo:
         yield line(f"To undo this, roll back --to {result.undo}.")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from online_lr.cli.views import words
 from online_lr.pipeline.job import Health
 from online_lr.schema.results import OnlineModel, Result
+from online_lr.views import words
 
 log = logging.getLogger(__name__)
 
@@ -109,8 +109,8 @@ class Monitor(ExitStack):
         from rich.console import Group
         from rich.panel import Panel
 
-        from online_lr.cli.views.layout import line
-        from online_lr.cli.views.results import models
+        from online_lr.views.layout import line
+        from online_lr.views.results import models
 
         parts = [
             *models(result, health.keys, recent=True),

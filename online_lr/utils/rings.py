@@ -1,16 +1,15 @@
 """A queue of recent values for each key. All share one pool, and each takes room as it fills."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from online_lr.utils import memory
-from online_lr.utils.arrays import Array, Arrays, Floats, Struct, grown
+from online_lr.utils.arrays import Array, Arrays, Floats, Struct, grown, sparse_zeros
 from online_lr.utils.jit import inline
 
 RING = np.dtype([(name, "i8") for name in ("start", "capacity", "head", "length")])
-FIRST_CAPACITY = 8
+FIRST_CAPACITY, UNBOUNDED = 8, 1 << 36
 
 
 class Pool(NamedTuple):
@@ -30,14 +29,18 @@ class Rings:
         if keys > len(self.pool.rings):
             self.pool = self.pool._replace(rings=grown(self.pool.rings, keys))
 
-    def run(self, work: Callable[[Pool, int], int], count: int) -> None:
-        """`work` takes records from a given one on, and returns the first that found no room."""
-        done = 0
-        while (done := work(self.pool, done)) < count:
-            rows = self.pool.rows
-            advice = "Shorten them, or keep fewer keys with --expire."
-            memory.afford(rows.nbytes, rows.nbytes, "The lags and windows", advice)
-            self.pool = self.pool._replace(rows=grown(rows, len(rows) + 256))
+    def expect(self, count: int) -> None:
+        """Before so many rows are pushed. Any ring may double, but unused rows take no memory."""
+        rings, rows, (used,), most = self.pool
+        wanted = int(used) + min(
+            4 * int(used) + (FIRST_CAPACITY + 4) * count, 4 * len(rings) * most
+        )
+        if wanted > len(rows):
+            size, advice = 8 * rows.shape[1], "Shorten them, or keep fewer keys with --expire."
+            memory.afford(size * count, size * (2 * used + count), "The lags and windows", advice)
+            larger = sparse_zeros((wanted + wanted // 2, rows.shape[1]), np.float64)
+            larger[:used] = rows[:used]
+            self.pool = self.pool._replace(rows=larger)
 
     def save(self, keys: int) -> dict[str, Array]:
         """Each key's rows in turn, oldest first."""
@@ -65,20 +68,6 @@ class Rings:
 
 
 @inline
-def make_room(pool: Pool, ring: Struct) -> bool:
-    """For one more row, unless the ring holds the most that it may. False if the pool is full."""
-    if ring.length == ring.capacity and ring.capacity < pool.most:
-        capacity, start = min(max(2 * ring.capacity, FIRST_CAPACITY), pool.most), pool.used[0]
-        if start + capacity > len(pool.rows):
-            return False
-        for age in range(ring.length):
-            for j in range(pool.rows.shape[1]):
-                pool.rows[start + age, j] = pool.rows[place(ring, age), j]
-        ring.start, ring.capacity, ring.head, pool.used[0] = start, capacity, 0, start + capacity
-    return True
-
-
-@inline
 def place(ring: Struct, age: int) -> int:
     """In the pool, of the row that has `age` older ones."""
     at = ring.head + age
@@ -86,8 +75,14 @@ def place(ring: Struct, age: int) -> int:
 
 
 @inline
-def push(ring: Struct) -> int:
-    """Add a row, for which there is room. Return its place."""
+def push(pool: Pool, ring: Struct) -> int:
+    """Add a row to a ring that has fewer than the most. Return its place."""
+    if ring.length == ring.capacity:
+        capacity, start = min(max(2 * ring.capacity, FIRST_CAPACITY), pool.most), pool.used[0]
+        for age in range(ring.length):
+            for j in range(pool.rows.shape[1]):
+                pool.rows[start + age, j] = pool.rows[place(ring, age), j]
+        ring.start, ring.capacity, ring.head, pool.used[0] = start, capacity, 0, start + capacity
     ring.length += 1
     return place(ring, ring.length - 1)
 
