@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, files, formats, live, matrix
+from benchmarks import accuracy, files, formats, frames, live, matrix
 
 SUITES = {
     "accuracy": accuracy.prices,
@@ -18,6 +18,7 @@ SUITES = {
     "quick": files.quick,
     "features": files.features,
     "keys": files.keys,
+    "frames": frames.frames,
     "backlog": live.backlog,
     "formats": formats.formats,
     "latency": live.latency,

@@ -10,7 +10,10 @@ from pathlib import Path
 
 OURS = [sys.executable, "-m", "online_lr"]
 PEERS = Path(__file__).with_name("peers.py")
-POLARS_ONLINE = os.environ.get("POLARS_ONLINE_PYTHON")
+PYTHONS = {
+    name: os.environ.get(f"{name.upper()}_PYTHON") for name in ("polars_online", "polars_ols")
+}
+"""Of the peers that need an environment of their own."""
 REPEATS = 3
 
 
@@ -54,8 +57,8 @@ def ours(*words, output=None, piped=None):
 
 
 def peer(name, *words, piped=None, runner=best, **options):
-    """None for polars-online where it is not set up."""
-    python = POLARS_ONLINE if name.startswith("polars_online") else sys.executable
+    """None for one that is not set up."""
+    python = next((path for own, path in PYTHONS.items() if name.startswith(own)), sys.executable)
     command = [python, PEERS, name, *words, *(f"--{n}={value}" for n, value in options.items())]
     return runner(command, piped, options.get("output")) if python else None
 

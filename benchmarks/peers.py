@@ -73,7 +73,8 @@ def spec(learner, names, column="model", **options):
 
     features = [name for name in names if name.startswith("x")]
     make = getattr(polars_online.spec, learner)
-    return make(column, targets=["y"], features=features, half_life=float("inf"), **options)
+    targets = [name for name in names if name.startswith("y")]
+    return make(column, targets=targets, features=features, **{"half_life": float("inf")} | options)
 
 
 def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None, state=None):
@@ -123,13 +124,35 @@ def polars_online_in_memory(path, learner, predict=None):
     from measure import fastest
 
     def fitted(rows):
-        bank = polars_online.ModelBank([spec(learner, rows.columns)])
+        options = {"group": "symbol"} if "symbol" in rows.columns else {}
+        bank = polars_online.ModelBank([spec(learner, rows.columns, **options)])
         bank.fit_predict(rows)
         return bank
 
     frame = scan(path).collect()
     work = fitted(frame[:1000]).predict if predict else fitted
     print(fastest(lambda: work(frame)))
+
+
+def polars_online_rolling(path, window):
+    import polars_online
+    from measure import fastest
+
+    frame, each_row = scan(path).collect(), {"solve_every": 0, "coef_every": 0}
+    specs = [spec("ewridge", frame.columns, window_size=int(window), **each_row)]
+    print(fastest(lambda: polars_online.ModelBank(specs).fit_predict(frame)))
+
+
+def polars_ols_rolling(path, window):
+    import polars as pl
+    import polars_ols  # noqa: F401
+    from measure import fastest
+
+    frame, options = scan(path).collect(), {"add_intercept": True, "mode": "coefficients"}
+    betas = pl.col("y").least_squares.rolling_ols(
+        *frame.columns[:-1], window_size=int(window), **options
+    )
+    print(fastest(lambda: frame.select(betas)))
 
 
 def deserializer(form, registry):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, cast
+from typing import Any, Generic, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -22,9 +22,12 @@ from online_lr.schema.counts import is_bad
 from online_lr.schema.records import Columns, Examples
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError
+from online_lr.utils.memory import keep_freed_blocks
 from online_lr.utils.threads import in_parallel
 
-VALUES_AT_A_TIME = 1 << 19
+VALUES_AT_A_TIME = 1 << 20
+"""A quarter of it with keys, whose models need their share of the cache."""
+keep_freed_blocks()
 
 
 class _Block:
@@ -48,6 +51,13 @@ class _Block:
         return f"row {self._number(index)}"
 
 
+class _Piece(NamedTuple):
+    start: int
+    """The row at which its block begins."""
+    batch: Batch
+    examples: list[Examples]
+
+
 class Feed(Generic[E]):
     """Takes one frame after another through a model, which is made at the first."""
 
@@ -68,45 +78,57 @@ class Feed(Generic[E]):
         self._schema: pl.Schema | None = None
         self._may_fall = False
 
-    def __call__(
-        self, frame: pl.DataFrame, with_rows: bool
-    ) -> Iterator[tuple[pl.DataFrame, Array]]:
+    def __call__(self, frame: pl.DataFrame, with_rows: bool) -> list[tuple[pl.DataFrame, Array]]:
         """The rows in parts, each with the row of the frame that it is for."""
         order = self._prepare(frame)
         assert self.model
-        model, rows = self.model, Rows(self._settings, self.model.columns)
-        frame = frame if order is None else frame[order]
-        size = max(VALUES_AT_A_TIME // (len(self._parse.used) + 8 * len(model.targets)), 1000)
+        model, rows, made = self.model, Rows(self._settings, self.model.columns), []
+        values = VALUES_AT_A_TIME // (4 if self._settings.key else 1)
+        size = max(values // (len(self._parse.used) + 8), 1000)
+        pieces = self._pieces(model, frame if order is None else frame[order], order, size)
 
-        def parse(start: int) -> Batch | None:
-            if start >= max(len(frame), 1):
-                return None
-            block = _Block(
-                frame.slice(start, size),
-                lambda at: start + at if order is None else order[start + at],
+        def go_on(done: _Piece | None) -> _Piece | None:
+            """Finish with a piece that has been learned, and prepare the next."""
+            if done:
+                self._account(done.batch, done.examples)
+                if with_rows:
+                    table, records = rows(done.batch.records, done.examples, every=True)
+                    places = done.start + done.batch.messages[records]
+                    made.append((table, places if order is None else order[places]))
+            return next(pieces, None)
+
+        piece, done = go_on(None), None
+        runs_ahead = len(frame) > size and not (self._settings.expire or self._settings.strict)
+        while piece:
+            learn: Callable[[], Any] = partial(model.learn, piece.examples)
+            if runs_ahead:
+                both: list[Any] = [learn, partial(go_on, done)]
+                examples, following = in_parallel(both)
+                piece, done = following, piece._replace(examples=examples)
+            else:
+                piece = go_on(piece._replace(examples=learn()))
+        go_on(done)
+        return made
+
+    def _pieces(
+        self, model: Model[E], frame: pl.DataFrame, order: Array | None, size: int
+    ) -> Iterator[_Piece]:
+        for start in range(0, max(len(frame), 1), size):
+            numbers = range(start, start + size) if order is None else order[start:]
+            block = _Block(frame.slice(start, size), numbers.__getitem__)
+            batch: Batch | None = self._parse(
+                cast(Any, block), block.content, 0, {0: self._parse.dialect}
             )
-            batch = self._parse(cast(Any, block), block.content, 0, {0: self._parse.dialect})
+            assert batch is not None
             self._check(batch)
             self.history(batch.records)
-            return batch
-
-        def finish(start: int, learned: list[tuple[Batch, list[Examples]]]) -> Any:
-            """What can go on beside the learning: the last part's rows, and the next's records."""
-            made = []
-            for batch, examples in learned if with_rows else ():
-                table, records = rows(batch.records, examples, every=True)
-                places = start - size + batch.messages[records]
-                made.append((table, places if order is None else order[places]))
-            return made, parse(start + size)
-
-        batch, start, learned = parse(0), 0, list[Any]()
-        while batch is not None or learned:
-            calls = [partial(self._learn, model, batch), partial(finish, start, learned)]
-            learned, (made, batch) = (
-                in_parallel(calls) if len(frame) > size else [c() for c in calls]
-            )
-            start += size
-            yield from made
+            while batch is not None:
+                room = model.room(batch.records)
+                room = (
+                    min(room, max(batch.before_first_fault(), 1)) if self._settings.strict else room
+                )
+                part, batch = batch.split(room) if room < len(batch) else (batch, None)
+                yield _Piece(start, part, model.prepare(part.records))
 
     def _prepare(self, frame: pl.DataFrame) -> Array | None:
         """Settle how the frame is read. Return the order of its rows, unless that is their own."""
@@ -125,26 +147,18 @@ class Feed(Generic[E]):
         self._may_fall = sniffer.direction() < 0
         return np.arange(len(frame))[::-1] if self._may_fall else None
 
-    def _learn(self, model: Model[E], batch: Batch | None) -> list[tuple[Batch, list[Examples]]]:
-        learned = []
-        while batch is not None:
-            size = model.room(batch.records)
-            if self._settings.strict:
-                size = min(size, max(batch.before_first_fault(), 1))
-            part, batch = batch.split(size) if size < len(batch) else (batch, None)
-            faults = worst(examples := model.update(part.records))
-            for row in np.flatnonzero(is_bad(faults.reasons))[:1] if self._settings.strict else ():
-                raise UsageError(f"Stopped by strict at {describe(part, faults, row)}")
-            self.accounting.add(part, faults)
-            learned.append((part, examples))
-        return learned
+    def _account(self, batch: Batch, examples: list[Examples]) -> None:
+        faults = worst(examples)
+        for row in np.flatnonzero(is_bad(faults.reasons))[:1] if self._settings.strict else ():
+            raise UsageError(f"Stopped by strict at {describe(batch, faults, row)}")
+        self.accounting.add(batch, faults)
 
 
 def read_whole(
     frame: pl.DataFrame, saved: Checkpoint, build: Callable[[Checkpoint], E]
 ) -> tuple[Model[E], Place]:
     feed = Feed(saved, build)
-    list(feed(frame, with_rows=False))
+    feed(frame, with_rows=False)
     feed.accounting.conclude(feed.model)
     assert feed.model
     return feed.model, {"history_ends": feed.history.ends()}

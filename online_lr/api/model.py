@@ -59,7 +59,7 @@ class Model:
 
     def _run(self, feed: Feed[Any], frame: Frame) -> Frame:
         settings = self._saved.settings
-        parts = list(feed(tables.as_polars(frame, settings), with_rows=True))
+        parts = feed(tables.as_polars(frame, settings), with_rows=True)
         return tables.like(frame, parts, is_aligned=not settings.join)  # type: ignore[no-any-return]
 
     @property

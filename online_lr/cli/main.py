@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from online_lr.cli import parser
 from online_lr.utils.errors import RunError, UsageError, safe
+from online_lr.utils.memory import keep_freed_blocks
 
 _LOGGERS = ("online_lr", "consumers")
 
@@ -24,8 +25,7 @@ def entry() -> NoReturn:
     # No arithmetic here is large enough for BLAS threads, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # Importing makes many objects, and no garbage.
-    # Once it has freed this much, glibc keeps blocks' memory rather than map it anew for each.
-    bytes(31 << 20)
+    keep_freed_blocks()
     stop = threading.Event()
     _stop_on_signals(stop)
     status = main(sys.argv[1:], stop)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Keys:
-    _known: "pl.Series | None"
+    _known: "pl.Enum | None"
 
     def __init__(self, names: Iterable[str], most: int) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
@@ -39,11 +39,10 @@ class Keys:
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
             import polars as pl
 
-            if self._known is None or len(self._known) < len(self):
-                self._known = pl.Series(self.names, dtype=pl.String)
-            numbers = pl.Series(np.arange(len(self), dtype=np.int32))
-            found = keys.replace_strict(self._known, numbers, default=-1, return_dtype=pl.Int32)
-            return found.to_numpy(writable=True)
+            if self._known is None or len(self._known.categories) < len(self):
+                self._known = pl.Enum(self.names)
+            found = keys.cast(self._known, strict=False).to_physical().cast(pl.Int32)
+            return (found.fill_null(-1) if found.has_nulls() else found).to_numpy(writable=True)
         return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
 
     def number(self, keys: "pl.Series") -> Array:

@@ -11,11 +11,13 @@ from online_lr.features.expressions import Formula, names_in
 from online_lr.features.horizon import Horizon
 from online_lr.features.join import Join
 from online_lr.features.keys import Keys
+from online_lr.features.windows import dense
 from online_lr.schema.counts import Reason
 from online_lr.schema.records import Columns, Examples, Records
-from online_lr.schema.steps import STEP
+from online_lr.schema.steps import STEP, Action
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Arrays, fields, fill, grown, is_usable, under, usable_rows
+from online_lr.utils.jit import kernel
 
 MAX_AGE = 60 * 10**6
 """Of a joined price, by default."""
@@ -164,8 +166,8 @@ class Features:
             if rows.weights is not None:
                 steps["weight"] = rows.weights[causes]
         else:
-            steps, x, index, dropped = np.zeros(len(rows.index), STEP), rows.values, rows.index, {}
-            steps["key"], steps["time"], steps["y"] = rows.keys, rows.times, rows.y
+            steps, x, index, dropped = np.empty(len(rows.index), STEP), rows.values, rows.index, {}
+            _to_learn(rows.keys, np.require(rows.times, None, ["C", "W"]), dense(rows.y), steps)
             if rows.weights is not None:
                 steps["weight"] = rows.weights
             # With no target a record is still predicted, but it teaches nothing.
@@ -197,3 +199,10 @@ class Features:
             self.expiry.restore(saved)
         if self._horizon:
             self._horizon.restore(saved, self.key_count)
+
+
+@kernel
+def _to_learn(keys: Array, times: Array, y: Array, steps: Array) -> None:
+    for i, step in enumerate(steps):
+        step.key, step.time, step.y = keys[i], times[i], y[i]
+        step.slot, step.action, step.flag = 0, Action.LEARN, 0

@@ -47,9 +47,7 @@ def merge(partitions: Mapping[int, Checkpoint]) -> Checkpoint:
     """Keyed models go side by side. The parts of one model become the whole."""
     parts = dict(sorted(partitions.items()))
     begun = {
-        p: each
-        for p, each in parts.items()
-        if each.columns and (each.keys or not each.settings.key)
+        p: each for p, each in parts.items() if each.arrays and (each.keys or not each.settings.key)
     }
     first = next(iter((begun or parts).values()))
     if begun:

@@ -76,14 +76,15 @@ class Parser:
         for name, condition in self._where.items():
             is_whole = (reasons == Reason.NONE) | (reasons == Reason.CONTROL_MESSAGE)
             reasons[is_whole & ~condition.holds(texts[name])] = Reason.FILTERED_OUT
-        for name in filter(None, (self._key, *self._time)):
-            if texts[name].dtype == pl.String:
-                sizes = texts[name].str.len_bytes().fill_null(0).to_numpy()
-                reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
         keys = stamps = clock = None
         if self._key:
             keys = texts[self._key].cast(pl.String).str.strip_chars()
-            reject((keys.fill_null("") == "").to_numpy(), Reason.MISSING_VALUE)
+        for cells in (*(texts[name] for name in self._time), keys):
+            if cells is not None and cells.dtype == pl.String:
+                sizes = cells.str.len_bytes().to_numpy()  # A null is NaN.
+                reject(sizes > MAX_TEXT_BYTES, Reason.BROKEN_LINE)
+                if cells is keys:
+                    reject(~(sizes > 0), Reason.MISSING_VALUE)
         if self._time:
             stamps = times.join([texts[name] for name in self._time])
             if self.dialect.time:

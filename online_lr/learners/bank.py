@@ -44,12 +44,11 @@ from online_lr.utils.arrays import (
 from online_lr.utils.errors import Diverged, UsageError
 from online_lr.utils.memory import afford
 from online_lr.utils.rings import UNBOUNDED, Rings
-from online_lr.utils.threads import THREADS, in_parallel
 from online_lr.utils.vectors import padded
 
 MAX_FEATURES = 4096
-MANY_STEPS = 4000
-"""With so many, each key is given all its records at once, while its model is in the cache."""
+MANY_KEYS = 100
+"""More models than this do not stay in the cache, so each is given several records at once."""
 EMPTY, NO_THETAS = np.zeros(0, np.int64), np.zeros((0, 0))
 
 _ADDED_UP = [f"score.{name}" for name in ("scored", "targets", "filling", *SUMS)]
@@ -175,8 +174,6 @@ class Bank:
         if self.history:
             self.history.expect(len(steps))
             memory = memory._replace(history=self.history.pool)
-        if len(order):  # It may be one of several threads'.
-            memory = memory._replace(scratch=zeros(memory.scratch.shape))
         return self._call(loop.run, x, memory, order, thetas, steps)
 
     def run(self, steps: Array, x: Floats, with_thetas: bool = False) -> Floats | None:
@@ -187,22 +184,17 @@ class Bank:
         """
         terms = self.width + 1 + 2 * (self._anchor != NO_COLUMN)
         thetas = np.empty((terms, len(steps))) if with_thetas else NO_THETAS
-        calls = [self.bind(steps, x, order, thetas) for order in self._shares(steps)]
-        if math.inf in in_parallel(calls):
+        if math.isinf(self.bind(steps, x, self._order(steps), thetas)()):
             self.check(steps, x)
         return thetas if with_thetas else None
 
-    def _shares(self, steps: Array) -> list[Array]:
-        """Orders in which to take the steps. Each has its own keys, and so can have a thread."""
-        if self.keys < 2 or len(steps) < MANY_STEPS:
-            return [EMPTY]
-        keys, threads = (
-            steps["key"].astype(np.min_scalar_type(self.keys)),
-            1 if self.history else THREADS,
-        )
-        order, ends = keys.argsort(kind="stable"), np.bincount(keys).cumsum()
-        cuts = ends[np.searchsorted(ends, len(steps) * np.arange(1, threads) // threads)]
-        return [share for share in np.split(order, cuts) if len(share)]
+    def _order(self, steps: Array) -> Array:
+        """By key, within runs of steps that are few enough to stay in the cache themselves."""
+        if self.keys <= MANY_KEYS or len(steps) < MANY_KEYS:
+            return EMPTY
+        keys, size = steps["key"].astype(np.min_scalar_type(self.keys)), max(16 * self.keys, 4096)
+        runs = range(0, len(steps), size)
+        return np.concatenate([at + keys[at : at + size].argsort(kind="stable") for at in runs])
 
     def check(self, steps: Array, x: Floats) -> None:
         """Raise the error for a step that would have blown θ up, if there is one."""

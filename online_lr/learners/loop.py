@@ -33,13 +33,13 @@ STAGED = 8
 def run(
     learner: ModuleType, memory: Memory, order: Array, thetas: Floats, steps: Array, x: Floats
 ) -> float:
-    """Carry out `steps[i]` on the features `x[i]`; or those in `order`, unless that is empty.
+    """Carry out `steps[i]` on the features `x[i]`, in the given `order` unless that is empty.
     Unless `thetas` is empty, its column i gets the θ behind that step's prediction.
 
     Return the last prediction, or infinity on stopping at a step that diverges.
     """
     prediction, rows, work = 0.0, memory.scratch[:STAGED], memory.scratch[STAGED:]
-    count = len(order) or len(steps)
+    count = len(steps)
     for i in range(count):
         if i % STAGED == 0:
             for ahead in range(min(STAGED, count - i)):

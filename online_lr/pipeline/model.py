@@ -106,8 +106,16 @@ class Model(Generic[E]):
 
     def update(self, records: Records) -> list[Examples]:
         """Predict and then learn each record. Return what became of them, for each target."""
-        calls = [partial(each.learn, each.features(records)) for each in self.targets]
-        done = in_parallel(calls) if len(records) >= MANY_RECORDS else [call() for call in calls]
+        return self.learn(self.prepare(records))
+
+    def prepare(self, records: Records) -> list[Examples]:
+        """The first half of that. Unless keys expire, it may run ahead on another thread."""
+        return [each.features(records) for each in self.targets]
+
+    def learn(self, examples: list[Examples]) -> list[Examples]:
+        calls = [partial(each.learn, its) for each, its in zip(self.targets, examples, strict=True)]
+        are_many = len(examples[0].reasons) >= MANY_RECORDS
+        done = in_parallel(calls) if are_many else [call() for call in calls]
         if self.features.expiry and (gone := self.features.expiry.expired()).any():
             self._restore(without(self.checkpoint(), gone, "expired"))
         return done

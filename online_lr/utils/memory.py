@@ -28,3 +28,8 @@ def free() -> int:
     if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         rooms.append(addresses - used.vms)
     return int(min([psutil.virtual_memory().available, *rooms]))
+
+
+def keep_freed_blocks() -> None:
+    """Once it has freed this much, glibc keeps blocks' memory rather than map it anew for each."""
+    bytes(31 << 20)

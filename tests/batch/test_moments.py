@@ -12,7 +12,7 @@ def solved(table, keys, cuts=(), half_life=0):
     moments = Moments(from_python({"half_life": half_life or None}), table.shape[1] - 1)
     moments.reserve(keys.max() + 1)
     steps = np.zeros(len(table), STEP)
-    steps["key"], steps["y"] = keys, table[:, -1]
+    steps["key"], steps["y"], steps["weight"] = keys, table[:, -1], 1
     for part, rows in zip(np.split(steps, cuts), np.split(table, cuts), strict=True):
         moments.add(part, np.ascontiguousarray(rows[:, :-1].T))
     return moments.solve(0)

@@ -282,7 +282,7 @@ def test_no_line_or_file_stops_a_tail_for_good(spawn):
         ("feed", tick(4), 8),
     ]
     result = follow(spawn, steps, "--key k")
-    assert result["skipped"] == {"broken line": 3, "missing value": 2}
+    assert result["skipped"] == {"broken line": 3, "control message": 2}
     assert theta(result) == pytest.approx([0, 2])
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from online_lr import OnlineRegressor
 from online_lr.features.expressions import Call, parse
+from online_lr.settings.values import Span
 from online_lr.utils.errors import UsageError
 from tests.support import least_squares, output, own_theta, theta, ticks
 
@@ -101,7 +102,7 @@ def test_a_column_whose_name_looks_like_an_expression_is_that_column():
     columns = ["Close/Last", "Close", "Last", "Change %", "log(x)", "2", "Vol."]
     for name in columns:
         assert parse(name, columns) == name
-    assert parse("lag(close/last,2)", columns) == Call("lag", ("close/last",), 2)
+    assert parse("lag(close/last,2)", columns) == Call("lag", ("close/last",), Span(2))
     assert parse("Close / Last", columns) == Call("/", ("Close", "Last"))
     assert parse("Change % * `2` + Vol.", columns) == Call(
         "+", (Call("*", ("Change %", "2")), "Vol.")

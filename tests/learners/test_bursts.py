@@ -87,7 +87,7 @@ def test_saving_and_loading_in_and_around_a_burst_changes_no_bit(seed):
     for start in range(0, len(feed), 13):
         parts.append(rows_of(model, feed[start : start + 13]))
         model = Model(Checkpoint.decode(b"".join(model.checkpoint().encode())), Checkpoint.bank)
-    assert pl.concat(parts).equals(whole.rows(feed, whole.update(feed))[0])
+    assert pl.concat(parts).equals(rows_of(whole, feed))
     assert model.result().as_json() == whole.result().as_json()
 
 

@@ -31,10 +31,14 @@ def sniff(
 def parse_fast(
     frame: pl.DataFrame, count: int, dialect: Dialect, values: Sequence[str], texts: Sequence[str]
 ) -> tuple[pl.DataFrame, list[pl.Series], Array]:
-    unknown, floats = pl.Series(dtype=pl.Float64).clear(count), {}
+    floats = {}
     for name in values:
         cells = frame.get_column(name)
-        floats[name] = as_floats(cells) if cells.dtype.is_numeric() else unknown
+        floats[name] = (
+            as_floats(cells)
+            if cells.dtype.is_numeric()
+            else pl.Series(dtype=pl.Float64).clear(count)
+        )
     return pl.DataFrame(floats), [_unless_a_time(frame[n]) for n in texts], np.zeros(count, bool)
 
 
