@@ -10,10 +10,11 @@ import pytest
 from online_lr.cli.commands import DEMO_FILE
 from online_lr.schema.counts import Reason
 from online_lr.settings.options import OPTIONS, spell
-from tests.support import ROOT, theta
+from tests.support import ROOT, saved_records, stop, theta, until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FEATURES = ROOT / "docs" / "features.md"
+RESEARCH = ROOT / "docs" / "research.md"
 ADDRESS = "127.0.0.1:9092"
 
 
@@ -39,9 +40,13 @@ def run_examples(page, cli, request):
     return results
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.stem != "features"], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p not in (FEATURES, RESEARCH)], ids=lambda p: p.name
+)
 def test_the_examples_run(page, cli, samples, request):
-    commands = re.findall(r"^online-lr ", page.read_text("utf-8"), re.MULTILINE)
+    # A block with no language needs a server of the reader's own.
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    commands = re.findall(r"^online-lr ", "".join(blocks), re.MULTILINE)
     assert len(run_examples(page, cli, request)) == len(commands)
 
 
@@ -53,6 +58,25 @@ def test_the_recipes_do_what_they_say(cli, samples, request):
     assert 0 < forecast["waiting"] <= 310 and len(pl.read_csv("forecasts.csv")) == 20_000
     assert compared["verdicts"][0]["winner"] != "online"
     assert theta(joined)[1] == pytest.approx(1.5, rel=0.1)
+
+
+def test_the_pair_goes_from_the_notebook_to_the_feed(cli, spawn, samples):
+    text, notebook = RESEARCH.read_text("utf-8"), {}
+    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], notebook)
+    live, amended = re.findall(r"^online-lr (.*)", text, re.MULTILINE)
+    assert Path("pair.png").stat().st_size > 10_000
+
+    process = spawn(f"{live} --checkpoint-every 1 --json")
+    until(lambda: saved_records("pair") == len(notebook["rates"]))
+    stop(process)
+    expected = notebook["model"].update(notebook["later"])
+    for name in ("prediction", "z", "theta.SEK"):
+        assert pl.read_csv("spread.csv")[name].to_list() == expected[name].to_list()
+
+    process = spawn(f"{amended} --json")
+    assert any("keeps its place" in line for line in process.stderr)
+    until(lambda: "USD" in cli("inspect pair")["models"][0]["coefficients"])
+    assert stop(process)[0]["records"] == len(notebook["rates"])
 
 
 def test_every_option_and_reason_is_documented():
