@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from online_lr.api.model import Model
-    from online_lr.api.offline import refit
+    from online_lr.api.offline import compare, refit
     from online_lr.api.regressor import OnlineRegressor
 
-__all__ = ["Model", "OnlineRegressor", "refit"]
+__all__ = ["Model", "OnlineRegressor", "compare", "refit"]
 __version__ = "0.1.0"
 
 _HOMES = {

@@ -16,8 +16,21 @@ from online_lr.pipeline.model import Model, ReadWhole
 from online_lr.schema.counts import Reason
 from online_lr.schema.records import Records
 from online_lr.schema.results import Refit
-from online_lr.settings.options import Checks, Fitting, Form, Settings, Task, from_python, names_of
+from online_lr.settings.options import (
+    LISTED,
+    Checks,
+    Comparing,
+    Fitting,
+    Form,
+    Learning,
+    Settings,
+    Task,
+    alternatives,
+    from_python,
+    names_of,
+)
 from online_lr.utils.arrays import usable_rows
+from online_lr.utils.errors import UsageError
 
 CHUNK = 1 << 15
 _FOR_ARRAYS = {
@@ -50,12 +63,32 @@ def refit(data: Any, y: Any = None, **options: Any) -> Report:
     return Report(command.refit(_reading(data, settings), settings), hasattr(data, "iloc"))
 
 
+def compare(data: Any, **options: Any) -> Report:
+    """Judge the online model against offline refits, and return what `online-lr compare --json`
+    prints. `data` is a frame, a file or a list of files. Some options take lists, from which the
+    best is chosen: `half_life=[20, 60, 250]`.
+    """
+    from online_lr.batch.compare.command import Request, compare
+
+    lists, river = dict[str, list[Any]](), bool(options.pop("river", False))
+    for name in (name for name in LISTED if options.get(name) is not None):
+        try:
+            values = alternatives(name, options[name])
+        except ValueError as cause:
+            raise UsageError(f"{name}={options[name]!r}: {cause}") from None
+        lists |= {name: values} if values[1:] else {}
+        options[name] = None if values[1:] else values[0]
+    settings = from_python(options, names_of(Task, Learning, Form, Checks, Comparing))
+    findings = compare(_reading(data, settings), Request(settings, lists, river=river))
+    return Report(findings.result, hasattr(data, "iloc"))
+
+
 def _reading(data: Any, settings: Settings) -> ReadWhole:
     if not isinstance(data, str | os.PathLike | list | tuple):
         from online_lr.api import feed, tables
 
         if not tables.is_frame(data):
-            raise TypeError("give a frame or a file, or the features and the targets apart")
+            raise TypeError(f"expected a frame or a file, not {type(data).__name__}")
         return partial(feed.read_whole, tables.as_polars(data, settings))
     try:
         from online_lr.inputs.sources import Input

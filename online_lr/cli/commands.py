@@ -148,15 +148,31 @@ def refit(call: Invocation) -> Value:
 
 
 def compare(call: Invocation) -> Value:
-    from online_lr.batch.compare.command import compare
+    from online_lr.batch.compare import live
+    from online_lr.batch.compare.command import Request, compare
+    from online_lr.pipeline.session import read_whole
 
-    (source, settings), page = _offline(call), call.arguments.report
+    (source, settings), own = _offline(call), call.arguments
+    model, page = None, own.report
+    if own.saved or settings.group:
+        if own.lists or (own.saved and settings.group):
+            raise UsageError("--state or --group names one model, which has its own settings.")
+        model = folder.read(Path(own.saved))[1] if own.saved else _of_group(settings)
+        assert model
+        source, settings = live.as_learned(model, source, settings)
+    if not source.names:
+        raise UsageError("Name a file or a topic, or a saved model with --state.")
     if page and any(same_file(page, name) for name in source.files):
         raise UsageError(f"--report {page} would overwrite a file that this run uses.")
     if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
         raise UsageError(f"Cannot write {page}: it must be a file in a folder that can be written.")
     with _job(call, source, settings) as job:
-        findings = compare(job, settings, call.arguments.river, bool(page))
+        request = Request(
+            settings, own.lists, live.command(source, settings), own.river, bool(page)
+        )
+        findings = compare(partial(read_whole, job), request)
+    if model:
+        live.say_how_alike(model, findings.result)
     if page:
         from online_lr.views.report import render
 

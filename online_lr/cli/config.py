@@ -8,7 +8,7 @@ import yaml
 
 from online_lr.inputs.sources import SOURCES, Input
 from online_lr.settings import values
-from online_lr.settings.options import OPTIONS, Fitting, Settings, names_of, parse
+from online_lr.settings.options import OPTIONS, Comparing, Fitting, Settings, names_of, parse
 from online_lr.utils.errors import UsageError, suggest
 
 MAX_BYTES = 1 << 20
@@ -23,8 +23,9 @@ def load(path: Path) -> tuple[Input, dict[str, Any]]:
         try:
             if name in lines:
                 raise ValueError(f"it is on line {lines[name]} too")
-            if name in names_of(Fitting):
-                raise ValueError("it is an option of refit, and a config runs an online learner")
+            if name in names_of(Fitting, Comparing):
+                whose = "refit" if name in names_of(Fitting) else "compare"
+                raise ValueError(f"it is an option of {whose}, and a config runs an online learner")
             if name not in (known := [*OPTIONS, *SOURCES, "json"]):
                 raise ValueError(f"there is no such key. {suggest(name, known, 60)}")
             lines[name] = line

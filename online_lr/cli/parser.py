@@ -88,10 +88,13 @@ def _declare(command: str, parser: Parser) -> None:
             unused = "learner guard coverage checkpoint_every new_source amend"
             _add(parser, o.Fitting, *_READING, o.Saving, o.Brokers, o.Schemas, without=unused)
         case "compare":
-            add("inputs", nargs="+", metavar="FILE", help=_FILES_OR_TOPIC)
+            parser.epilog = f"These take lists, as 20,60,250: {', '.join(map(o.spell, o.LISTED))}."
+            add("inputs", nargs="*", metavar="FILE", help=_FILES_OR_TOPIC)
+            add("--state", dest="saved", metavar="STATE", help="judge that model, on its own feed")
             add("--report", metavar="FILE.html", help="write a page of charts")
             add("--river", action="store_true", help="add river's own regressor as a challenger")
-            _add(parser, *_READING, o.Output, o.Brokers, o.Schemas)
+            groups = (o.Comparing, *_READING, o.Output, o.Brokers, o.Schemas, o.Group)
+            _add(parser, *groups, without="session_timeout")
         case "inspect":
             add("path", nargs="?", metavar="STATE", help=_STATE)
             add("--at", type=whole, metavar="N", help="checkpoint N rather than the newest")
@@ -166,7 +169,7 @@ def _command(words: list[str]) -> Parser:
 
 def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and the settings that were given."""
-    parser, arguments = _command(words), argparse.Namespace(command=words[0])
+    parser, arguments = _command(words), argparse.Namespace(command=words[0], lists={})
     if "--missing" in words[:-1]:  # Its value looks like an option.
         at = words.index("--missing")
         words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
@@ -179,7 +182,12 @@ def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     for option in o.OPTIONS.values():
         if texts := getattr(arguments, option.name, None):
             try:
-                given[option.name] = _value(option, texts)
+                if words[0] != "compare" or option.name not in o.LISTED:
+                    given[option.name] = _value(option, texts)
+                elif (values := o.alternatives(option.name, texts))[1:]:
+                    arguments.lists[option.name] = values
+                else:
+                    given[option.name] = values[0]
             except ValueError as cause:
                 raise UsageError(f"{o.spell(option.name)} {texts[-1]}: {cause}.") from None
     return arguments, given

@@ -150,6 +150,47 @@ class Verdict(Value, frozen=True):
     statistic: float
     p_value: float
     verdict: str
+    adjusted_p_value: float
+    """Allowing for the other keys, and for a rival's having been picked as the best."""
+    gain: float
+    """The share by which the online RMSE is lower, in the geometric mean of the periods."""
+    gain_interval: tuple[float, float]
+    overall_gain: float
+    periods: int
+    periods_won: float
+
+
+class Skill(Value, frozen=True):
+    """Of the online model, in moves from the better baseline's prediction."""
+
+    against: str
+    r_squared: float
+    hit_rate: float
+    correlation: float
+    coverage: float
+
+
+class Period(Value, frozen=True):
+    scored: int
+    rmse: float
+    rival_rmse: float
+    baseline_rmse: float
+    skill: Skill
+
+
+class Tried(Value, frozen=True):
+    options: str
+    earlier_rmse: float
+    rmse: float
+    adjusted_p_value: float
+    verdict: str
+    """Against the chosen one, on the later half."""
+
+
+class Choice(Value, frozen=True):
+    options: str
+    command: str
+    tried: list[Tried]
 
 
 class Errors(Value, frozen=True):
@@ -164,7 +205,9 @@ class FullFit(Equation, frozen=True):
 
 
 class ComparedModel(OnlineModel, frozen=True, kw_only=True):
+    headline: Verdict
     verdicts: list[Verdict]
+    skill: Skill
     contenders: dict[str, Errors]
     refit: FullFit
 
@@ -172,8 +215,14 @@ class ComparedModel(OnlineModel, frozen=True, kw_only=True):
 class Compared(Result[ComparedModel], frozen=True, kw_only=True):
     no_change: str
     scored: int
+    answer: str
+    headline: Verdict
+    """Against the best of the offline refits."""
     verdicts: list[Verdict]
+    skill: Skill
+    periods: list[Period]
     contenders: dict[str, Errors]
+    choice: Choice | None = None
 
 
 class PredictedFile(Value, frozen=True):

@@ -244,6 +244,15 @@ class Fitting:
 
 
 @dataclass(frozen=True)
+class Comparing:
+    """The offline rivals."""
+
+    refit_every: Span = option(
+        Span(100), whole_span, "N", "how often the one that runs now and then is refitted, as 1d"
+    )
+
+
+@dataclass(frozen=True)
 class Settings(
     Task,
     Learning,
@@ -258,6 +267,7 @@ class Settings(
     Topic,
     Group,
     Fitting,
+    Comparing,
 ):
     """A whole run."""
 
@@ -291,7 +301,8 @@ class Settings(
 
     @property
     def timed(self) -> bool:
-        spans, expressions = (self.horizon, self.half_life, self.window), self.expressions
+        spans = self.horizon, self.half_life, self.window, self.refit_every
+        expressions = self.expressions
         return bool(
             self.join or any(s and s.micros for s in spans) or any(map(has_duration, expressions))
         )
@@ -319,6 +330,8 @@ MODEL_OPTIONS = names_of(Task, Learning)
 """The options that make a model what it is."""
 FORM_OPTIONS = names_of(Form)
 SAVED_OPTIONS = MODEL_OPTIONS + FORM_OPTIONS
+LISTED = ("learner", "half_life", "window", "ridge", "learning_rate")
+"""Those of which `compare` takes a list."""
 
 
 def spell(name: str) -> str:
@@ -340,6 +353,13 @@ def parse(name: str, given: str | Sequence[str]) -> Any:
     if len(items) != 1 and not isinstance(getattr(Settings, name), tuple):
         raise ValueError("expected one value, not a list")
     return read(",".join(items)) if items else ()
+
+
+def alternatives(name: str, given: Any) -> list[Any]:
+    """The values in a list for one of the `LISTED` options, in which `none` is the default."""
+    items = names(text if isinstance(text := _as_text(given), str) else ",".join(text))
+    found = (getattr(Settings, name) if i.lower() == "none" else parse(name, i) for i in items)
+    return list(dict.fromkeys(found))
 
 
 def completed(given: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,13 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import (
+    EngFormatter,
+    FuncFormatter,
+    LogLocator,
+    NullFormatter,
+    PercentFormatter,
+)
 
 from online_lr.batch.compare.trace import Trace
 from online_lr.schema.results import HINDSIGHT, MEAN, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
@@ -74,7 +80,25 @@ def _svg(figure: Figure, legend: Any = None) -> str:
 
 
 def _of(contender: str) -> dict[str, str]:
-    return {"color": COLOURS[contender], "label": contender}
+    return {"color": colour(contender), "label": contender}
+
+
+def colour(contender: str) -> str:
+    return COLOURS.get(contender, COLOURS[WALK_FORWARD])
+
+
+def gain(online: Floats, rival: Floats, scored: int) -> str:
+    """From their squared errors in equal periods."""
+    figure, (axes,) = _figure(2.9)
+    saved = np.r_[0, np.cumsum(rival - online)] / (rival.sum() or 1)
+    records = np.linspace(0, scored, len(saved))
+    for side, shade in ((saved >= 0, COLOURS[ONLINE]), (saved <= 0, COLOURS[WALK_FORWARD])):
+        axes.fill_between(records, saved, where=side, interpolate=True, color=shade, alpha=0.15)
+    axes.plot(records, saved, color=COLOURS[ONLINE], linewidth=1.7)
+    axes.axhline(0, color=INK, linewidth=0.7)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="scored record", ylabel="squared error saved")
+    return _svg(figure)
 
 
 def _log_scale(axes: Any) -> None:
@@ -97,10 +121,10 @@ def predictions(trace: Trace) -> str:
     return _svg(figure, axes[0])
 
 
-def errors(trace: Trace, drifts: list[int]) -> str:
+def errors(trace: Trace, drifts: list[int], names: list[str]) -> str:
     figure, (axes,) = _figure(2.9)
     middles, by_contender = trace.rolling_errors()
-    for name, rmse in by_contender.items():
+    for name, rmse in ((name, by_contender[name]) for name in names):
         weight = {"linewidth": 1.7, "zorder": 3} if name == ONLINE else {"linewidth": 1.1}
         axes.plot(middles, np.where(rmse > 0, rmse, np.nan), **_of(name), **weight)
     if drifts:
@@ -116,12 +140,10 @@ def thetas(trace: Trace, names: list[str], hindsight: Floats) -> str:
     columns = min(len(terms), 3 if len(terms) in (5, 6, 9) else 4)
     rows = -(-len(terms) // columns)
     figure, axes = _figure(0.3 + 1.8 * rows, rows, columns)
-    courses = {ONLINE: np.array(trace.online), WALK_FORWARD: np.array(trace.walk_forward)}
-    looks = np.array(trace.looks)
+    looks = trace.looks
     settled = looks >= 0.03 * looks[-1]  # The first swings would set the scale.
     for index, (term, each) in enumerate(zip(terms, axes, strict=False)):
-        for name, course in courses.items():
-            each.plot(looks[settled], course[settled, index], **_of(name))
+        each.plot(looks[settled], trace.thetas[index, settled], **_of(ONLINE))
         each.axhline(hindsight[index], linestyle="--", **_of(HINDSIGHT))
         each.set_title(shorten(safe(term), 28))
     for each in axes[len(terms) :]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +21,11 @@ Parts = Iterator[RenderableType]
 
 def line(text: str, style: str = "") -> Text:
     return Text(safe(text), style)
+
+
+def to_copy(command: str) -> RenderableType:
+    """On one line, however long."""
+    return Segments([Segment(safe(command)), Segment.line()])
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> RenderableType:

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from online_lr.batch.compare.command import Findings
 from online_lr.batch.refit import descent
+from online_lr.schema.results import HINDSIGHT, ONLINE, RIVER
 from online_lr.views import charts, words
 
 MOST_KEYS = 50
@@ -15,24 +16,27 @@ COST_STEPS = 1000
 
 
 def render(source: str, findings: Findings) -> str:
-    result, fit, traces, warm_up = findings
+    result, fit, traces, warm_up, course = findings
     by_key = {model.key: model for model in result.models}
     path = descent.batch_gd(descent.Problem(fit.solution, 0.0), None, COST_STEPS)
     sections = []
     with charts.styled():
         for key, trace in traces.items():
-            if not (trace.samples.size and trace.looks):
+            if not (trace.samples.size and trace.looks.size):
                 continue
             model, drifts = by_key[key], trace.drifts()
             hindsight = np.r_[fit.intercept[trace.key], fit.slopes[trace.key]]
+            shown = [ONLINE, model.headline.against, HINDSIGHT, model.skill.against]
+            shown += [RIVER] * (RIVER in model.contenders)
             drawn = {
                 "predictions": charts.predictions(trace),
-                "errors": charts.errors(trace, drifts),
+                "errors": charts.errors(trace, drifts, shown),
                 "thetas": charts.thetas(trace, list(model.refit.coefficients), hindsight),
             }
             # matplotlib has escaped the text within its SVG.
             marked = {name: Markup(svg) for name, svg in drawn.items()}
             sections.append({"model": model, "drifts": drifts} | marked)
+        gain = Markup(charts.gain(course[ONLINE], course[result.headline.against], result.scored))
         cost = Markup(charts.cost(path.curve()))
     page = files(__package__).joinpath("report.html").read_text("utf-8")
     template: Template = Template(
@@ -46,6 +50,7 @@ def render(source: str, findings: Findings) -> str:
         cost=cost,
         path=path,
         warm_up=warm_up,
-        colours=charts.COLOURS,
+        gain=gain,
+        colour=charts.colour,
         words=words,
     )

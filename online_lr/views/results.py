@@ -6,13 +6,6 @@ from itertools import islice, zip_longest
 from rich.console import RenderableType
 
 from online_lr.schema.results import (
-    HINDSIGHT,
-    MEAN,
-    ONLINE,
-    WALK_FORWARD,
-    Compared,
-    ComparedModel,
-    Equation,
     Estimate,
     FittedModel,
     ModelResult,
@@ -34,7 +27,6 @@ from online_lr.views.layout import (
     rest,
     table,
     terms,
-    terms_side_by_side,
 )
 from online_lr.views.words import number
 
@@ -146,49 +138,6 @@ def refit(result: Refit) -> Parts:
         yield line(f"Cost: {number(costs[0])} {curve} {number(costs[-1])}")
     if result.checkpoint:
         yield line(f"Saved as {result.checkpoint}. rls carries it on exactly; any learner can.")
-
-
-def compare(result: Compared) -> Parts:
-    for test in result.verdicts:
-        style = {ONLINE: "bold green", None: "bold"}.get(test.winner, "bold red")
-        yield line(words.verdict(test), style)
-    labels = {HINDSIGHT: "full fit (hindsight)", WALK_FORWARD: "walk-forward refit"}
-    labels[MEAN], better = "mean so far", result.verdicts[0].against
-    baseline, rows = result.contenders[better].rmse, []
-    for name, each in result.contenders.items():
-        errors = number(each.rmse, 4), number(each.mae, 4), words.ratio(each.rmse, baseline)
-        rows.append([labels.get(name, name), *errors, number(each.seconds, 2)])
-    yield table(["", "RMSE", "MAE", f"/ {better}", "seconds"], rows)
-    yield from _verdicts_by_key(result) if result.is_keyed else _both_fits(result.models[0])
-    yield line("")
-    yield line(
-        f"{words.counts(result)}. {result.scored:,} are scored, after each model's first few."
-    )
-
-
-def _verdicts_by_key(result: Compared) -> Parts:
-    rows = [
-        [
-            shorten(str(model.key), 24),
-            *(test.verdict for test in model.verdicts),
-            number(model.contenders[ONLINE].rmse, 4),
-            number(model.refit.distance, 3),
-        ]
-        for model in result.busiest(MOST_KEYS)
-    ]
-    yield table(
-        ["key", "against the better baseline", "against refit", "RMSE", "θ distance"], rows, left=3
-    )
-    yield from rest(len(result.models), len(rows), "keys with fewer records")
-
-
-def _both_fits(model: ComparedModel) -> Parts:
-    fits: dict[str, Equation] = {"online θ, now": model}
-    fits |= {"learner's own": model.unshrunk} if model.unshrunk else {}
-    sides = terms_side_by_side(*fits.values(), model.refit)
-    yield table(["term", *fits, "full fit θ"], ([n, *map(number, values)] for n, values in sides))
-    distance = number(model.refit.distance, 3)
-    yield line(f"  distance between the last two, in standardised slopes: {distance}")
 
 
 def predict(result: Predicted) -> Parts:

@@ -5,11 +5,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from online_lr.batch.compare.answer import BASELINES, percent
 from online_lr.learners.scores import RECENT
-from online_lr.schema.results import MEAN, NO_CHANGE, ONLINE, Equation, Result, Verdict
+from online_lr.schema.results import (
+    MEAN,
+    NO_CHANGE,
+    ONLINE,
+    Compared,
+    Equation,
+    Result,
+    Skill,
+    Verdict,
+)
 from online_lr.utils.errors import shorten
 
-BASELINES = {NO_CHANGE: '"no change"', MEAN: "the mean so far"}
 RECENTLY = f"last ~{RECENT} records"
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -72,12 +81,51 @@ def sparkline(values: Sequence[float]) -> str:
     )
 
 
-def verdict(test: Verdict) -> str:
-    rival = BASELINES.get(test.against, "the walk-forward refit")
-    if math.isnan(test.p_value):
-        return f"No evidence of a difference from {rival}."
-    chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.2g}"
-    if test.winner is None:
-        return f"No evidence of a difference from {rival} ({chance})."
-    way = "better" if test.winner == ONLINE else "worse"
-    return f"The online model is {way} than {rival} ({chance})."
+def chance(p_value: float) -> str:
+    return "–" if math.isnan(p_value) else "< 0.001" if p_value < 0.001 else f"{p_value:.2g}"
+
+
+VERDICT = ("against", "verdict", "gain", "95% interval", "overall", "periods won", "p")
+SKILL = ("R²", "hit rate", "correlation", "interval held")
+GAIN = "A gain is the share by which the online RMSE is lower, in a typical period and overall."
+
+
+def verdict(test: Verdict) -> list[str]:
+    """The cells under `VERDICT`."""
+    low, high = (percent(each, "+") for each in test.gain_interval)
+    is_mixed = test.winner is None and test.adjusted_p_value < 0.05
+    return [
+        test.against,
+        "mixed" if is_mixed else test.verdict,
+        percent(test.gain, "+"),
+        f"{low} to {high}" if math.isfinite(test.gain) else "–",
+        percent(test.overall_gain, "+"),
+        f"{round(test.periods_won * test.periods)} of {test.periods}",
+        chance(test.adjusted_p_value),
+    ]
+
+
+def figures(of: Skill) -> list[str]:
+    """The cells under `SKILL`."""
+    shares = ["–" if math.isnan(each) else f"{each:.1%}" for each in (of.hit_rate, of.coverage)]
+    return [number(of.r_squared, 3), shares[0], number(of.correlation, 3), shares[1]]
+
+
+def outcomes(tests: Sequence[Verdict]) -> str:
+    won = sum(test.winner == ONLINE for test in tests)
+    lost = sum(test.winner == test.against for test in tests)
+    return (
+        f"better for {won:,}, worse for {lost:,}, and no evidence for {len(tests) - won - lost:,}"
+    )
+
+
+def by_key(result: Compared) -> str:
+    return (
+        f"Of {len(result.models):,} keys, and allowing for their number, online is "
+        f"{outcomes([model.headline for model in result.models])} against each key's best refit; "
+        f"{outcomes([model.verdicts[0] for model in result.models])} against its better baseline."
+    )
+
+
+def moves(of: Skill) -> str:
+    return f"R², the hit rate and the correlation are of moves from {BASELINES[of.against]}."

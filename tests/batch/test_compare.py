@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
-from online_lr.batch.compare import verdict
-from tests.support import frame, least_squares, pair, rmse, theta, ticks
+from online_lr import compare
+from online_lr.cli.commands import DEMO_FILE
+from tests.support import DATA, frame, least_squares, needs_data, pair, rmse, theta, ticks
 
 
 def test_every_contender_is_scored_on_the_same_records(cli):
@@ -72,16 +74,183 @@ def test_rls_is_no_different_from_the_walk_forward_refit(cli):
     )
 
 
-@pytest.mark.parametrize("count", [200, 3000])
-def test_of_two_equally_good_forecasts_one_is_named_in_about_one_run_in_twenty(count):
-    random, named = np.random.default_rng(0), 0
-    batch = np.arange(count) * verdict.batches(count) // count
-    for _ in range(1500):
-        a, b = (np.convolve(random.normal(size=count + 4), np.ones(5), "valid") for _ in "ab")
-        named += bool(
-            verdict.judge(np.bincount(batch, a**2 - b**2), np.bincount(batch), "b").winner
+def test_the_strongest_rival_is_on_changes_and_the_answer_names_it(cli):
+    result = cli(f"compare {DEMO_FILE} --target NOK --features SEK,USD,GBP")
+    refits = {n: e["rmse"] for n, e in result["contenders"].items() if n.startswith("walk-forward")}
+    best = result["headline"]["against"]
+    assert best == min(refits, key=refits.get) and "on changes" in best and best in result["answer"]
+    assert refits["walk-forward"] > 0.5 and refits[best] < 0.041
+
+
+@needs_data
+def test_hourly_eth_clearly_beats_no_change(cli):
+    file = DATA / "prices/crypto4_hourly.csv"
+    test = cli(f"compare {file} --target ETH --features BTC,BNB,ADA")["verdicts"][0]
+    assert (test["against"], test["winner"]) == ("no change", "online") and test["p_value"] < 0.001
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--target noise --features a", "Do not trade"),
+        ("--target y --features a,b --learner rls", "Either will do"),
+        ("--target y --features a,b --learner lms --learning-rate 0.2", "Refit offline"),
+        (
+            "--target y --features a,b --learner lms --learning-rate 1e-7 --no-guard",
+            "Refit offline",
+        ),
+        ("--target y --features a,b --horizon 900", "too few records"),
+    ],
+)
+def test_the_answer_says_what_to_do(cli, options, words):
+    frame(3000, 2).with_columns(noise=np.random.default_rng(5).normal(size=3000)).write_csv("f.csv")
+    assert words in cli(f"compare f.csv {options}")["answer"]
+
+
+@pytest.mark.parametrize("horizon", [0, 3])
+def test_the_figures_are_those_of_the_output(cli, horizon):
+    table = ticks(4000, ["A", "B"])
+    table.with_columns(bid=pl.col("bid").shift(-horizon).over("symbol")).drop_nulls().write_csv(
+        "feed.csv"
+    )
+    task = "--key symbol --target price --features bid --no-guard --output out.csv"
+    result = cli(f"compare feed.csv {task} {f'--horizon {horizon}' * bool(horizon)}")
+    pooled, count = [], len(result["periods"])
+    for model in result["models"]:
+        rows = pl.read_csv("out.csv").filter(key=model["key"])
+        known = rows["current"] if horizon else rows["y"].shift(1)
+        rows = rows.with_columns(known=known, y=known.shift(-horizon) if horizon else rows["y"])
+        rows = rows[3 + horizon if horizon else 4 : len(rows) - horizon]
+        pooled.append(rows.with_columns(period=(np.arange(len(rows)) + 0.5) * count // len(rows)))
+        assert model["skill"] == pytest.approx(skill(rows), nan_ok=True)
+    rows = pl.concat(pooled)
+    assert len(rows) == result["scored"] and result["skill"] == pytest.approx(skill(rows))
+    periods = rows.sort("period").partition_by("period")
+    for found, part in zip(result["periods"], periods, strict=True):
+        assert found["skill"] == pytest.approx(skill(part))
+    ratios = [np.log(1 - skill(part)["r_squared"]) for part in periods]
+    expected, test = stats.ttest_1samp(ratios, 0), result["verdicts"][0]
+    assert (test["statistic"], test["p_value"]) == pytest.approx(expected[:2])
+    bounds = 1 - np.exp(np.array(expected.confidence_interval()) / 2)
+    assert test["gain_interval"] == pytest.approx(bounds[::-1])
+    assert test["periods_won"] == pytest.approx(np.mean(np.array(ratios) < 0))
+
+
+def skill(rows):
+    y, predicted, known = (rows[name].to_numpy() for name in ("y", "prediction", "known"))
+    forecast, outcome, bounded = predicted - known, y - known, rows.drop_nulls("lower")
+    forecast[np.abs(forecast) < 1e-14 * known] = 0
+    moves = (forecast * outcome)[forecast * outcome != 0]
+    return {
+        "against": "no change",
+        "r_squared": 1 - (rmse(y - predicted) / rmse(outcome)) ** 2,
+        "hit_rate": (moves > 0).mean() if len(moves) else None,
+        "correlation": np.corrcoef(forecast, outcome)[0, 1] if len(moves) else None,
+        "coverage": bounded["y"].is_between(bounded["lower"], bounded["upper"]).mean(),
+    }
+
+
+def test_a_list_is_chosen_from_on_the_earlier_half_and_judged_on_the_later(cli):
+    random, x = np.random.default_rng(0), np.random.default_rng(1).normal(size=4004)
+    slope = np.r_[np.ones(2004), 1 + np.cumsum(random.normal(0, 0.1, 2000))]
+    pl.DataFrame({"x": x, "y": slope * x + random.normal(size=4004)}).write_csv("a feed.csv")
+    task = "'a feed.csv' --target y --no-guard"
+    result = cli(f"compare {task} --learner rls --half-life 5,none,1e6 --window 8")
+    tried = {each["options"]: each for each in result["choice"]["tried"]}
+    for options, each in tried.items():
+        cli(f"replay {task} {options} --output out.csv")
+        errors = pl.read_csv("out.csv").select(pl.col("y") - pl.col("prediction"))[4:].to_numpy()
+        expected = rmse(errors[:2000]), rmse(errors[2000:])
+        assert (each["earlier_rmse"], each["rmse"]) == pytest.approx(expected)
+    verdicts = [each["verdict"] for each in tried.values()]
+    assert verdicts[0] == "better later" and "chosen" in verdicts[1:3] and len(verdicts) == 4
+    chosen = tried[result["choice"]["options"]]
+    assert result["contenders"]["online"]["rmse"] == pytest.approx(chosen["rmse"])
+    assert result["scored"] == 2000 and result["headline"]["winner"] != "online"
+    live = result["choice"]["command"]
+    again = cli(live.replace("online-lr tail", "replay"))
+    assert theta(again) == theta(result) and again["learned"] == result["learned"]
+    assert live in cli.run(f"compare {task} --learner rls --half-life 5,none,1e6 --window 8").out
+
+
+def test_each_learner_gets_its_own_options_and_one_that_diverges_is_out(cli):
+    frame(500).write_csv("feed.csv")
+    lists = "--learner lms,sgd,rls --learning-rate 50,0.01 --ridge 0,1 --no-guard"
+    result = cli(f"compare feed.csv --target y {lists}")
+    tried = {each["options"]: each["verdict"] for each in result["choice"]["tried"]}
+    assert [*tried] == [
+        f"--learner {each}"
+        for each in (
+            "lms --learning-rate 50",
+            "lms --learning-rate 0.01",
+            "sgd",
+            "rls",
+            "rls --ridge 1",
         )
-    assert 0.03 < named / 1500 < 0.07
+    ]
+    assert tried["--learner lms --learning-rate 50"] == "diverges" and result["learned"] == 500
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--window 5,10", "A window is for rls"),
+        ("--half-life 5,soon", "expected a count"),
+        ("--half-life 5,10 --output out.csv", "one setting"),
+        ("--learner lms --learning-rate 50,60 --no-guard", "diverges"),
+        (f"--half-life {','.join(map(str, range(1, 102)))}", "over 100 settings"),
+        ("--target a", "one target at a time"),
+        ("--refit-every 1d", "time"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(cli, options, message):
+    frame(200).write_csv("feed.csv")
+    assert message in cli.run(f"compare feed.csv --target y {options}").err
+
+
+def test_a_saved_model_is_judged_with_its_own_settings_and_left_alone(cli):
+    ticks(1500).write_csv("feed.csv")
+    task = "--key symbol --target price --features bid --learner rls --window 50"
+    cli(f"replay feed.csv {task} --state s")
+    before = {file: file.read_bytes() for file in Path("s").iterdir()}
+    assert timeless(cli("compare --state s")) == timeless(cli(f"compare feed.csv {task}"))
+    assert "to the bit" in cli.run("compare --state s").err
+    assert "--window 50 then" in cli.fails("compare --state s --window 9")
+    ticks(2000).write_csv("more.csv")
+    assert "judged on all 2,000" in cli.run("compare more.csv --state s").err
+    assert {file: file.read_bytes() for file in Path("s").iterdir()} == before
+
+
+@pytest.mark.parametrize("how", ["--state s", "--group {topic}"])
+def test_a_saved_model_is_judged_on_its_topic(cli, broker, topic, how):
+    ticks(600).write_csv("feed.csv")
+    brokers, how = f"--brokers {broker.address}", how.format(topic=topic.name)
+    cli(f"publish feed.csv {topic.name} {brokers} --key symbol")
+    task = "--key symbol --target price --features bid"
+    cli(f"kafka {topic.name} {brokers} {task} {how} --stop-at-end")
+    assert timeless(cli(f"compare {how} {brokers}")) == timeless(cli(f"compare feed.csv {task}"))
+
+
+def timeless(result):
+    for each in result["contenders"].values():
+        del each["seconds"]
+    return result
+
+
+def test_frames_and_small_blocks_give_the_same_result(cli, request):
+    table = ticks(1500)
+    table.write_csv("feed.csv")
+    task = {"key": "symbol", "target": "price", "features": "bid", "horizon": 2}
+    command = "compare feed.csv --half-life 20,1m " + " ".join(
+        f"--{n} {v}" for n, v in task.items()
+    )
+    expected = timeless(cli(command))
+    report = compare(table, half_life=[20, "1m"], **task)
+    assert len(report.to_frame()) == len(expected["models"]) and "Chosen" in report._repr_html_()
+    report["choice"]["command"] = report["choice"]["command"].replace("FEED", "feed.csv")
+    assert timeless(report) == expected
+    request.getfixturevalue("small_blocks")
+    assert timeless(cli(command)) == expected
 
 
 class Page(HTMLParser):
@@ -103,7 +272,7 @@ def test_the_report_is_self_contained_and_names_stay_text(cli):
     outcome = cli.run("compare feed.csv --target [red] --key symbol --report page.html")
     page = Page("page.html")
     assert "<img src=x>" in outcome.out
-    assert not {"script", "img", "link"} & set(page.tags) and page.tags.count("svg") == 7
+    assert not {"script", "img", "link"} & set(page.tags) and page.tags.count("svg") == 8
     assert all(name in page.text for name in (*names.values(), "<img src=x>", "ADWIN"))
     assert not re.search(
         r"""(src|href)=["'](?!#)|url\((?!#)""", Path("page.html").read_text("utf-8")

@@ -1,109 +1,191 @@
-"""The estimator of `compare`: the online model and its rivals, side by side in one pass."""
+"""The estimator of `compare`: the online candidates and their rivals, side by side in one pass."""
 
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from online_lr.batch.compare import rivals
 from online_lr.batch.compare.trace import Trace
 from online_lr.batch.refit.regression import Regression
 from online_lr.batch.refit.spool import Spool
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.learners.bank import Bank
-from online_lr.schema.results import HINDSIGHT, MEAN, NO_CHANGE, ONLINE, RIVER, WALK_FORWARD
+from online_lr.schema.counts import Counts
+from online_lr.schema.records import Columns
+from online_lr.schema.results import HINDSIGHT, MEAN, NO_CHANGE, RIVER
 from online_lr.schema.steps import STEP, Action, Flag
-from online_lr.utils.arrays import Array, Floats
+from online_lr.settings import Settings
+from online_lr.utils.arrays import Array, Floats, copied, grown
+from online_lr.utils.errors import Diverged
+from online_lr.utils.threads import in_parallel
 
 CHARTED_KEYS = 4
-LEFT_OUT = "left out"
-"""The spool's column of the records that are not scored."""
+
+
+class Candidate:
+    """The online model under one choice of settings."""
+
+    def __init__(self, saved: Checkpoint) -> None:
+        self.settings, self.bank, self.counts = saved.settings, saved.bank(), Counts()
+        self.failure: Diverged | None = None
+
+    def run(
+        self, steps: Array, x: Floats, answers: Floats, with_thetas: bool
+    ) -> tuple[Array, Floats | None]:
+        """Its own steps, and its θ. Its predictions and margins go into `answers`."""
+        own, thetas = copied(steps), None
+        try:
+            thetas = None if self.failure else self.bank.run(own, x, with_thetas)
+        except Diverged as failure:
+            self.failure = failure
+        answers[0], answers[1] = (
+            (np.nan,) * 2 if self.failure else (own["prediction"], own["margin"])
+        )
+        labels = own["action"] != Action.FORECAST if self.settings.horizon else slice(None)
+        self.counts.add_flags(own["flag"][labels])
+        return own, thetas
 
 
 class Comparison:
-    """Every contender's predictions go to the spool, to be judged in a second pass."""
+    """All predictions go to a spool, to be judged in later passes. Its table has two rows for each
+    candidate, and then one for each of the `others`."""
 
-    def __init__(self, spool: Spool, river: bool, charts: bool, saved: Checkpoint) -> None:
-        self._online = saved.bank()
-        self.results, self.save, width = self._online.results, self._online.save, self._online.width
-        # Unguarded rls is least squares on the past, refitted at every record.
-        self._walk = Bank(replace(saved.settings, learner="rls", guard=False), width)
-        self.hindsight = Regression(saved.settings, width, spool)
-        self.warm_up = 2 * (width + 1)
+    def __init__(
+        self,
+        candidates: Sequence[Settings],
+        common: Settings,
+        new_spool: Callable[[], Spool],
+        extras: tuple[bool, bool],
+        saved: Checkpoint,
+    ) -> None:
+        """`common` is what the candidates have in common. The `extras` are river, and charts."""
+        self.candidates = [Candidate(saved.replace(settings=each)) for each in candidates]
+        width, (river, self._charts) = self.candidates[0].bank.width, extras
+        self._rivals, self._spool = rivals.all_of(common, width), new_spool()
+        self.hindsight, self.warm_up = Regression(common, width, new_spool()), 2 * (width + 1)
+        self.rivals = [name for each in self._rivals for name in each.names]
+        self.others = [*self.rivals, HINDSIGHT, NO_CHANGE, MEAN, *[RIVER] * river]
+        self.rows = {name: at for at, name in enumerate(self.others, start=2 * len(candidates))}
         self.traces: list[Trace] = []
-        self.names = [ONLINE, WALK_FORWARD, HINDSIGHT, NO_CHANGE, MEAN, *([RIVER] if river else [])]
-        self.seconds: dict[str, float] = {}
-        self.scored = self._steps = self._spooled = 0
-        self.confirmed: list[int] = []
+        self.seconds: dict[Any, float] = {}
+        """By a contender's name, or by a candidate."""
+        self.scored = np.zeros(0, np.int64)
+        """For each key."""
+        self.counts = Counts()
+        """Of the flags that the steps were given."""
+        self._confirmed: list[int] = []
         """The places in the spool of absurd records that have turned out to be real."""
         self._doubted: dict[int, list[int]] = {}
-        self._charts, self._next_look = charts, 1 if charts else sys.maxsize
-        """The step after which the traces next look at θ."""
-        for bank in (self._online, self._walk):  # Kernels load off the clock.
-            bank.run(np.zeros(0, STEP), np.zeros((0, width)))
-        self.hindsight.moments.add(np.zeros(0, STEP), np.zeros((width, 0)))
+        self._spooled = self._experience = 0
         self._river = None
         if river:
             from online_lr.batch.compare.river_baseline import RiverBaseline
 
             self._river = RiverBaseline()
+        self.run(np.zeros(0, STEP), np.zeros((0, width)), False)  # Kernels load off the clock.
+        self.hindsight.moments.add(np.zeros(0, STEP), np.zeros((width, 0)))
+        self.seconds.clear()
+
+    @property
+    def leader(self) -> Candidate:
+        """The one whose guard decides what the rivals learn, and which records are scored."""
+        for each in self.candidates:
+            if not each.failure:
+                return each
+        raise self.candidates[0].failure  # type: ignore[misc]
+
+    @property
+    def overlap(self) -> float:
+        """How many more labels come, on average, while a forecast waits for its own."""
+        learned = self.hindsight.moments.totals["learned"].astype(float)
+        return max(float((learned @ (learned - 1) / 2 - self._experience) / learned.sum()), 0.0)
+
+    def results(self, columns: Columns, keys: Sequence[str], most: int | None) -> list[Any]:
+        return self.leader.bank.results(columns, keys, most)
+
+    def save(self, slots: Array) -> dict[str, Array]:
+        return self.leader.bank.save(slots)
 
     def reserve(self, keys: int, slots: int) -> None:
-        self._online.reserve(keys, slots)
-        self._walk.reserve(keys, slots)
+        for each in self.candidates:
+            each.bank.reserve(keys, slots)
+        for rival in self._rivals:
+            rival.reserve(keys, slots)
         self.hindsight.moments.reserve(keys)
+        self.scored = grown(self.scored, keys)
         if self._charts:
             self.traces += [Trace(key) for key in range(len(self.traces), min(keys, CHARTED_KEYS))]
 
-    def run(self, steps: Array, x: Floats, with_thetas: bool) -> None:
-        rival, start = steps.copy(), 0
-        while start < len(steps):
-            end = min(len(steps), start + self._next_look - self._steps)
-            with self._timing(ONLINE):
-                self._online.run(steps[start:end], x[start:end])
-            # What the guard holds back, the rivals do not learn either.
-            rival["y"][start:end][steps["flag"][start:end] > Flag.JUMP] = np.nan
-            with self._timing(WALK_FORWARD):
-                self._walk.run(rival[start:end], x[start:end])
-            self._steps, start = self._steps + end - start, end
-            if self._steps == self._next_look:
-                self._next_look += 1 + self._steps // 100
-                for trace in self.traces:
-                    trace.look(self._online, self._walk)
-
-        labelled = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.ABSURD)
-        counts = labelled & (steps["experience"] >= self.warm_up) & ~np.isnan(steps["prediction"])
-        is_sound = steps["flag"] != Flag.ABSURD
-        self.scored += int((counts & is_sound).sum())
-        self._follow_doubts(steps, labelled, counts)
+    def run(self, steps: Array, x: Floats, with_thetas: bool) -> Floats | None:
+        table = np.empty((2 * len(self.candidates) + len(self.others), len(steps)))
+        answers = self._timed(
+            {
+                each: partial(each.run, steps, x, table[2 * at :], with_thetas or self._charts)
+                for at, each in enumerate(self.candidates)
+            }
+        )
+        own, thetas = answers[self.candidates.index(self.leader)]
+        steps.view(np.uint8)[:] = own.view(np.uint8)
         for trace in self.traces:
-            trace.count(steps["key"][labelled])
-        extra = {ONLINE: steps["prediction"], WALK_FORWARD: rival["prediction"]}
-        extra |= {NO_CHANGE: steps["baseline"], MEAN: steps["mean"], LEFT_OUT: ~(counts & is_sound)}
+            trace.look(steps, [each for _, each in answers])
+
+        is_label = steps["action"] != Action.FORECAST
+        self.counts.add_flags(steps["flag"][is_label])
+        labelled = is_label & (steps["flag"] <= Flag.ABSURD)
+        calls: dict[Any, Callable[[], Any]] = {
+            HINDSIGHT: partial(self.hindsight.add, steps, x, labelled)
+        }
+        for rival in self._rivals:
+            rows = table[self.rows[rival.names[0]] :][: len(rival.names)]
+            calls[rival.names[0]] = partial(rival.run, steps, x, rows)
         if self._river:
-            with self._timing(RIVER):
-                extra[RIVER] = self._river(steps, x)
-        with self._timing(HINDSIGHT):
-            self.hindsight.add(steps, x, labelled, extra)
+            calls[RIVER] = partial(self._river, steps, x, table[self.rows[RIVER]])
+        self._timed(calls)
+        table[self.rows[NO_CHANGE]], table[self.rows[MEAN]] = steps["baseline"], steps["mean"]
+        if labelled.any():
+            self._keep(
+                *((steps, table) if labelled.all() else (steps[labelled], table[:, labelled]))
+            )
+        return thetas if with_thetas else None
 
-    def _follow_doubts(self, steps: Array, spooled: Array, counts: Array) -> None:
-        """Score absurd records after all once a jump confirms them, as the online model does."""
-        rows = np.flatnonzero((steps["flag"] == Flag.ABSURD) | steps["confirms"])
-        places = self._spooled + np.cumsum(spooled)[rows] - 1 if len(rows) else rows
-        for step, place, is_counted in zip(steps[rows], places.tolist(), counts[rows], strict=True):
-            if step["doubts"]:
-                self._doubted[step["key"]] = []
-            if step["confirms"]:
-                self.confirmed += (real := self._doubted.pop(step["key"]))
-                self.scored += len(real)
-            elif is_counted:
-                self._doubted[step["key"]].append(place)
-        self._spooled += int(spooled.sum())
+    def _timed(self, calls: dict[Any, Callable[[], Any]]) -> list[Any]:
+        def timed(name: Any) -> Any:
+            start, result = time.thread_time(), calls[name]()
+            self.seconds[name] = self.seconds.get(name, 0) + time.thread_time() - start
+            return result
 
-    @contextmanager
-    def _timing(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+        return in_parallel([partial(timed, name) for name in calls])
+
+    def _keep(self, steps: Array, table: Floats) -> None:
+        """Spool the labelled steps, and settle which are scored."""
+        flags, keys = steps["flag"].copy(), steps["key"].copy()
+        counts = (steps["experience"] >= self.warm_up) & ~np.isnan(table[self.rows[NO_CHANGE]])
+        for at, each in enumerate(self.candidates):
+            counts &= ~np.isnan(table[2 * at]) | bool(each.failure)
+        is_scored = counts & (flags != Flag.ABSURD)
+        self.scored += np.bincount(keys[is_scored], minlength=len(self.scored))
+        self._experience += int(steps["experience"][flags <= Flag.JUMP].sum())
+        # As in the online model, absurd records are scored after all once a jump confirms them.
+        for at in np.flatnonzero((flags == Flag.ABSURD) | steps["confirms"]).tolist():
+            if steps[at]["doubts"]:
+                self._doubted[keys[at]] = []
+            if steps[at]["confirms"]:
+                self._confirmed += (real := self._doubted.pop(keys[at], []))
+                self.scored[keys[at]] += len(real)
+            elif counts[at]:
+                self._doubted.setdefault(keys[at], []).append(self._spooled + at)
+        self._spooled += len(steps)
+        for trace in self.traces:
+            trace.count(keys)
+        columns = {"key": keys, "y": steps["y"], "left out": ~is_scored}
+        self._spool.add(np.ascontiguousarray(table), columns)
+
+    def read(self) -> Iterator[tuple[Array, Floats, Array, Floats]]:
+        """The labelled records' keys and targets, whether each is scored, and the table."""
+        confirmed, end = np.sort(np.array(self._confirmed, int)), 0
+        for table, columns in self._spool.read():
+            is_scored, start, end = columns["left out"] == 0, end, end + table.shape[1]
+            is_scored[confirmed[slice(*np.searchsorted(confirmed, [start, end]))] - start] = True
+            yield columns["key"].astype(np.intp), columns["y"], is_scored, table

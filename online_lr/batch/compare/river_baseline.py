@@ -18,9 +18,8 @@ class RiverBaseline:
             lambda: preprocessing.StandardScaler() | linear_model.LinearRegression()
         )
 
-    def __call__(self, steps: Array, x: Floats) -> Floats:
-        """Each step's prediction, as it was issued. It learns what the online learner has."""
-        predictions = np.empty(len(steps))
+    def __call__(self, steps: Array, x: Floats, predictions: Floats) -> None:
+        """Fill in the predictions, as they were issued. It learns what the online learner has."""
         orders = steps[["key", "slot", "y", "action", "flag"]].tolist()
         for i, ((key, slot, y, action, flag), row) in enumerate(
             zip(orders, x.tolist(), strict=True)
@@ -31,4 +30,4 @@ class RiverBaseline:
             predictions[i] = self._pending[slot]
             if action != Action.FORECAST and flag <= Flag.JUMP:
                 model.learn_one(record, y)
-        return np.nan_to_num(predictions, nan=math.inf, posinf=math.inf)
+        predictions[np.isnan(predictions)] = math.inf

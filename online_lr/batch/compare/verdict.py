@@ -1,42 +1,69 @@
-"""The Diebold–Mariano test of whether two forecasts differ in squared error.
+"""Whether two forecasts differ in squared error: Ibragimov and Müller's t-test over periods.
 
-The variance of the mean difference comes from the means of long consecutive batches, which allows
-for autocorrelation, overlapping horizons, and symbols that move together.
+Each period gives one estimate, the log of the ratio of the two errors in it. That has no units, so
+a wild week counts no more than a calm one. Periods are long enough to be nearly independent,
+whatever goes on within one, and Student's t pays for their being few.
 """
-
-import math
 
 import numpy as np
 
+from online_lr.batch.compare.tally import TARGETS, Tally
 from online_lr.schema.results import ONLINE, Verdict
-from online_lr.utils.arrays import Floats
+from online_lr.utils.arrays import Array, Floats
 
 LEVEL = 0.05
-FEWEST_BATCHES = 4
+FEWEST_PERIODS = 4
+SHORTEST_PERIOD = 4
+"""In horizons, or with none in records."""
+ROUNDING = 1e-12
 
 
-def batches(records: int) -> int:
-    """Few and long enough to be nearly independent. Student's t pays for their being few."""
-    return min(max(round(records ** (1 / 3)), 6), 40)
+def periods(records: int, overlap: float) -> int:
+    most = int(records / (SHORTEST_PERIOD * (overlap + 1)))
+    return max(min(max(round(records ** (1 / 3)), 8), 40, most), 1)
 
 
-def judge(sums: Floats, counts: Floats, rival: str) -> Verdict:
-    """From each batch's count and its sum of (the online squared error − the rival's)."""
-    from scipy.special import stdtr
-
-    sums, counts = sums[counts > 0], counts[counts > 0]
-    statistic = p_value = math.nan
-    if len(sums) >= FEWEST_BATCHES and counts.sum() >= 20:
-        deviations = sums - counts * (sums.sum() / counts.sum())
-        if standard_error := math.hypot(*deviations) * math.sqrt(len(sums) / (len(sums) - 1)):
-            statistic = float(sums.sum() / standard_error)
-            p_value = float(2 * stdtr(len(sums) - 1, -abs(statistic)))
-    winner = (ONLINE if statistic < 0 else rival) if p_value < LEVEL else None
-    words = {None: "no evidence", ONLINE: "online is better", rival: "online is worse"}
-    return Verdict(rival, winner, statistic, p_value, words[winner])
+def holm(p_values: Floats) -> Floats:
+    """Allow for there being several tests. Those that are NaN were not made."""
+    order, made = p_values.argsort(), int((~np.isnan(p_values)).sum())
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * (made - np.arange(len(order))))
+    return adjusted.clip(max=1)
 
 
-def difference(online: Floats, rival: Floats, y: Floats) -> Floats:
-    """Of two squared errors. Predictions that differ only by rounding count as equal."""
-    same = np.abs(online - rival) <= 1e-12 * np.abs(y)
-    return np.where(same, 0.0, np.square(online) - np.square(rival))
+@np.errstate(all="ignore")
+def judge(
+    tally: Tally, rivals: Array, names: list[str], overlap: float, tried: int = 1
+) -> list[Verdict]:
+    """For each key, of the first contender against the one of that number. Where that is the best
+    of several that were `tried`, it must win by more."""
+    from scipy.special import stdtr, stdtrit
+
+    counts, keys = tally.counts, np.arange(len(rivals))
+    rounding = ROUNDING**2 * tally.totals[:, :, TARGETS] + 1e-300
+    ours, theirs = tally.squared[:, :, 0] + rounding, tally.squared[keys, :, rivals] + rounding
+    ratios = np.log(ours) - np.log(theirs)
+    ratios[np.abs(ratios) < 1e-8] = 0.0
+    size = counts.shape[1]
+    is_enough = counts.min(axis=1) >= (SHORTEST_PERIOD - 1) * (overlap + 1)
+    mean = np.where(is_enough & (size >= FEWEST_PERIODS), ratios.mean(axis=1), np.nan)
+    error = np.sqrt(np.square(ratios - mean[:, None]).sum(axis=1) / (size * (size - 1)))
+    statistic, reach = mean / error, error * stdtrit(size - 1, 1 - LEVEL / 2)
+    p_values = 2 * stdtr(size - 1, -np.abs(statistic))
+    adjusted = holm(p_values * np.where(statistic > 0, tried, 1))
+    gains = 1 - np.exp(np.array([mean, mean + reach, mean - reach]) / 2)
+    overall = 1 - np.sqrt(ours.sum(axis=1) / theirs.sum(axis=1))
+    # A model that wins most periods, and loses more than that in a few, is no winner.
+    signs = np.sign(overall) * (adjusted < LEVEL) * (np.sign(overall) == np.sign(gains[0]))
+    figures = np.c_[statistic, p_values, adjusted, gains.T, overall, (ratios < 0).mean(axis=1)]
+    verdicts = []
+    for rival, sign, row in zip(rivals.tolist(), signs.tolist(), figures.tolist(), strict=True):
+        t, p, allowing, gain, low, high, whole, won = row
+        outcomes = {1: (ONLINE, "online is better"), -1: (names[rival], "online is worse")}
+        winner, words = outcomes.get(sign, (None, "no evidence"))
+        verdicts.append(
+            Verdict(
+                names[rival], winner, t, p, words, allowing, gain, (low, high), whole, size, won
+            )
+        )
+    return verdicts

@@ -66,7 +66,7 @@ class Fitter:
     def run(self, steps: Array, x: Floats, with_thetas: bool) -> None:
         self._screen.run(steps, x)
         chosen = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.JUMP)
-        self._regression.add(steps, x, chosen, {})
+        self._regression.add(steps, x, chosen)
         self._solved = None
 
     def solve(self) -> Solved:

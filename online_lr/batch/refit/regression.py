@@ -19,10 +19,10 @@ class Regression:
         self._settings, self._width = settings, width
         self.moments, self.spool = Moments(settings, width), spool
 
-    def add(self, steps: Array, x: Floats, chosen: Array, extra: dict[str, Floats]) -> None:
-        """Keep the chosen steps with `extra` for a second pass. Those not held back are fitted."""
+    def add(self, steps: Array, x: Floats, chosen: Array) -> None:
+        """Keep the chosen steps for a second pass. Those not held back are fitted."""
         if not chosen.all():
-            steps, x, extra = steps[chosen], x[chosen], {n: v[chosen] for n, v in extra.items()}
+            steps, x = steps[chosen], x[chosen]
         if len(steps):
             columns, halvings = np.ascontiguousarray(x.T), np.zeros(len(steps))
             fitted = slice(None) if steps["flag"].max() <= Flag.JUMP else steps["flag"] <= Flag.JUMP
@@ -31,7 +31,7 @@ class Regression:
             )
             names = ("key", "y", "time", *["weight"] * bool(self._settings.weight))
             known = {name: steps[name] for name in names}
-            self.spool.add(columns, known | {"halvings": halvings} | extra)
+            self.spool.add(columns, known | {"halvings": halvings})
 
     def latest(self, window: Span, spool: Spool) -> "Regression":
         """Of only each key's last records, which go to another `spool`."""
@@ -43,7 +43,7 @@ class Regression:
             _count_down(keys, left, to_come := np.empty(len(keys), np.int64))
             ages = totals["time"][keys] - columns["time"] if window.micros else to_come
             kept = (ages >= 0) & (ages < (window.micros or window.records))
-            inner.add(steps_of(columns, kept), x.T[kept], np.ones(kept.sum(), bool), {})
+            inner.add(steps_of(columns, kept), x.T[kept], np.ones(kept.sum(), bool))
         return inner
 
     def fit(self) -> Fit:
