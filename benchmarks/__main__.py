@@ -15,6 +15,7 @@ SUITES = {
     "largest": matrix.largest,
     "replay": files.replay,
     "offline": files.offline,
+    "compare": files.comparing,
     "quick": files.quick,
     "features": files.features,
     "keys": files.keys,

@@ -1,6 +1,7 @@
 """Commands on files, as whole processes."""
 
 import timeit
+from copy import deepcopy
 
 import polars as pl
 import zstandard
@@ -40,7 +41,7 @@ def commands(frame, folder):
     mine, theirs = on(some, "--learner", "rls"), peer("polars_online", some, learner="rls")
     yield versus("`replay`, rls", mine, "polars-online rls", theirs)
     if len(frame) > 2 * frame.width:  # Or none would be scored.
-        mine, theirs = on(some, command="compare"), peer("polars_online_both", some)
+        mine, theirs = on(some, command="compare"), peer("polars_online_many", some)
         yield versus("`compare`", mine, "polars-online's sgd and rls", theirs)
 
     for output in (folder / "out.csv", folder / "out.jsonl"):
@@ -108,10 +109,17 @@ def offline(folder):
     for method in ("batch-gd", "sgd"):
         descent = on(path, "--method", method, command="refit")
         yield cost(f"`--method {method}`", descent, "exact", mine)
-    replayed = on(path)
+
+
+def comparing(folder):
+    path = saved(table(LARGE // 2), folder / "feed.csv")
+    replayed, lives = on(path), "20,60,250,1000,5000,20000"
     for words in ([], ["--report", folder / "page.html"]):
         what = "`compare --report`" if words else "`compare`"
-        yield cost(what, on(path, *words, command="compare"), "`replay`", replayed, "≤ 4x")
+        yield cost(what, on(path, *words, command="compare"), "`replay`", replayed, "≤ 3x")
+    mine = on(path, "--learner", "sgd,rls", "--half-life", lives, command="compare")
+    theirs = peer("polars_online_many", path, half_lives=lives)
+    yield versus("`compare` of twelve settings", mine, f"{PEER}, the same twelve", theirs)
 
 
 def quick(folder):
@@ -162,5 +170,5 @@ def keys(folder):
     yield versus(what, mine, "a dict of river pipelines (20 × a twentieth)", theirs, "≥ 30x")
     start = Checkpoint(Settings(target="y", key="symbol"))
     model, _ = read_whole(Job(Input("replay", (str(path),))), start, Checkpoint.bank)
-    pause = max(timeit.repeat(model.checkpoint, number=1, repeat=5))
+    pause = max(timeit.repeat(lambda: deepcopy(model.checkpoint().arrays), number=1, repeat=5))
     yield alone("Their checkpoint's pause, the longest of 5", f"{1000 * pause:.0f} ms", "< 100 ms")

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from itertools import product
 
 
 def pipeline():
@@ -106,14 +107,15 @@ def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None,
         rows.select((pl.col("y") - pl.col("pred_y")).pow(2).mean()).collect(engine="streaming")
 
 
-def polars_online_both(path):
-    """Two of the contenders of `compare`, scored in one pass."""
+def polars_online_many(path, learners="sgd,rls", half_lives="inf"):
+    """Several models, scored in one pass."""
     import polars as pl
     import polars_online  # noqa: F401
 
-    frame, learners = scan(path), ("sgd", "rls")
-    specs = [spec(each, frame.collect_schema().names(), each) for each in learners]
-    errors = {each: pl.col("y") - pl.col(each).struct.field("pred_y") for each in learners}
+    frame, grid = scan(path), product(learners.split(","), half_lives.split(","))
+    names, models = frame.collect_schema().names(), {f"m{n}": each for n, each in enumerate(grid)}
+    specs = [spec(kind, names, m, half_life=float(life)) for m, (kind, life) in models.items()]
+    errors = {each: pl.col("y") - pl.col(each).struct.field("pred_y") for each in models}
     squares = frame.online.fit_predict(specs).select(**errors).select(pl.all().pow(2).mean())
     squares.collect(engine="streaming")
 

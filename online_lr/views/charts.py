@@ -88,16 +88,18 @@ def colour(contender: str) -> str:
 
 
 def gain(online: Floats, rival: Floats, scored: int) -> str:
-    """From their squared errors in equal periods."""
+    """From their squared errors in equal periods. It ends at the overall gain."""
     figure, (axes,) = _figure(2.9)
-    saved = np.r_[0, np.cumsum(rival - online)] / (rival.sum() or 1)
+    saved = 1 - np.sqrt(
+        1 - np.r_[0, np.cumsum(rival - online)].clip(max=rival.sum()) / (rival.sum() or 1)
+    )
     records = np.linspace(0, scored, len(saved))
     for side, shade in ((saved >= 0, COLOURS[ONLINE]), (saved <= 0, COLOURS[WALK_FORWARD])):
         axes.fill_between(records, saved, where=side, interpolate=True, color=shade, alpha=0.15)
     axes.plot(records, saved, color=COLOURS[ONLINE], linewidth=1.7)
     axes.axhline(0, color=INK, linewidth=0.7)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(xlabel="scored record", ylabel="squared error saved")
+    axes.set(xlabel="scored record", ylabel="RMSE saved")
     return _svg(figure)
 
 

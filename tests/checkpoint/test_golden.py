@@ -1,20 +1,30 @@
-"""Checkpoints that format 1 wrote. They must open, and resume, in every later release."""
+"""Checkpoints in each format. They must open, and resume, in every later release."""
 
 import json
 import shutil
 from operator import itemgetter
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from online_lr import OnlineRegressor
 from online_lr.checkpoint.folder import Folder
+from online_lr.checkpoint.format import VERSION
+from online_lr.inputs.sources import SOURCES
+from online_lr.settings.options import LEARNERS
 from tests.support import saved_records, stop, theta, until
 
 GOLDEN = Path(__file__).with_name("golden")
 CASES = json.loads((GOLDEN / "cases.json").read_text())
 """For each: the command that wrote it from the first half of feed.csv, its result then, and the
 result of carrying on through the second half."""
+LATER = {
+    file.parent / name: case
+    for file in sorted(GOLDEN.glob("format-*/cases.json"))
+    for name, case in json.loads(file.read_text()).items()
+}
+"""The same for the formats after the first, from `tests.checkpoint.write_golden`."""
 
 
 def assert_same(result, expected, part=lambda model: model):
@@ -59,6 +69,26 @@ def test_it_resumes(cli, spawn, name):
         for model, known in zip(expected["models"], CASES[name]["resumed"]["models"], strict=True):
             model["key"] = known["key"]
     assert_same(result, expected, lambda model: model.get("unshrunk", model))
+
+
+@pytest.mark.parametrize("path", LATER, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_later_format_opens_whole_and_resumes(cli, path):
+    Path("s").mkdir()
+    shutil.copy(f"{path}.olr", Folder("s").file(1))
+    (feed := pl.read_csv(GOLDEN / "feed.csv")).write_csv("feed.csv")
+    feed[200:].with_columns(y="price").write_csv("rest.csv")
+    assert_same(cli("inspect s"), LATER[path]["saved"])
+    assert_same(cli(f"{LATER[path]['resume']} --state s"), LATER[path]["resumed"])
+
+
+def test_the_current_format_has_golden_files_for_each_learner_and_source():
+    names = {
+        word
+        for path in LATER
+        if path.parent.name == f"format-{VERSION}"
+        for word in path.name.split("-")
+    }
+    assert names >= {*LEARNERS, *SOURCES}
 
 
 def test_a_topics_position_is_still_understood(cli, topic):
