@@ -75,8 +75,9 @@ def test_the_pair_goes_from_the_notebook_to_the_feed(cli, spawn, samples):
 
     process = spawn(f"{amended} --json")
     assert any("keeps its place" in line for line in process.stderr)
-    until(lambda: "USD" in cli("inspect pair")["models"][0]["coefficients"])
+    assert any("Resuming" in line for line in process.stderr)
     assert stop(process)[0]["records"] == len(notebook["rates"])
+    assert [*cli("inspect pair")["models"][0]["coefficients"]] == ["SEK", "USD"]
 
 
 def test_every_option_and_reason_is_documented():

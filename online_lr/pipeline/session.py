@@ -78,7 +78,7 @@ def session(
         checkpointer = Checkpointer(commit, every, bool(store.producer)) if store else None
         loop = Loop(job, saved, build, feed, sinks, checkpointer)
         # A restart could not work out where a new source or output began, unless it starts over.
-        is_new = not resumed or settings.amend or any(sink.is_new for sink in sinks.values())
+        is_new = not resumed or any(sink.is_new for sink in sinks.values())
         if store and checkpointer and is_new and (job.source.is_live or not store.is_empty):
             checkpointer.save(loop.checkpoint)
         yield loop
