@@ -1,6 +1,7 @@
 """Frames as a feed. They are read by the same rules and code as a file's blocks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, cast
 
@@ -16,7 +17,7 @@ from online_lr.inputs.parser import Parser
 from online_lr.pipeline import columns
 from online_lr.pipeline.accounting import Accounting, describe, worst
 from online_lr.pipeline.model import E, Model, Place
-from online_lr.pipeline.overlap import History
+from online_lr.pipeline.overlap import History, Overlap
 from online_lr.pipeline.rows import Rows
 from online_lr.schema.counts import is_bad
 from online_lr.schema.records import Columns, Examples
@@ -71,6 +72,7 @@ class Feed(Generic[E]):
         self._choose = choose or partial(columns.choose, saved.settings)
         self.model = Model(saved, build) if saved.columns else None
         self.history = History(saved.history_ends, saved.settings.dates)
+        self.overlap: Overlap | None = None
         self.accounting = Accounting(
             judge_first=not (saved.counts.learned or saved.settings.lenient)
         )
@@ -121,6 +123,7 @@ class Feed(Generic[E]):
             )
             assert batch is not None
             self._check(batch)
+            batch = replace(batch, records=self.overlap(batch.records)) if self.overlap else batch
             self.history(batch.records)
             while batch is not None:
                 room = model.room(batch.records)

@@ -48,8 +48,16 @@ def features(table: Any) -> tuple[list[Hashable] | None, Floats]:
     return names, x
 
 
-def targets(values: Any, count: int) -> Floats:
+def targets(values: Any, count: int, table: Any) -> Floats:
+    """They go with the rows of `table` by position."""
     y = _floats(values)
+    are_indexed = hasattr(values, "iloc") and hasattr(table, "iloc") and len(y) == count
+    if (
+        are_indexed
+        and not values.index.equals(table.index)
+        and values.index.isin(table.index).all()
+    ):
+        raise ValueError("X and y have the same index in another order. Use y.loc[X.index]")
     if y.shape not in ((count,), (count, 1)):
         raise ValueError(f"X has {count} rows, but y has the shape {y.shape}")
     return y.reshape(count)

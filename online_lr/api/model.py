@@ -1,6 +1,8 @@
 """The whole pipeline, on frames."""
 
+import logging
 import os
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
@@ -13,9 +15,13 @@ from online_lr.checkpoint import folder, keys, resume
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.base import check_options
 from online_lr.pipeline.frozen import Freezer
+from online_lr.pipeline.overlap import Overlap
+from online_lr.schema.counts import Reason
 from online_lr.settings import Settings
 from online_lr.settings.options import OPTIONS, from_python
 from online_lr.utils.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 Frame = TypeVar("Frame")
 """Of pandas or of polars."""
@@ -31,6 +37,9 @@ class Model:
     [None, 3.0, 7.0, 9.0]
     """
 
+    _uses_pandas = False
+    _overlap: Overlap | None = None
+
     def __init__(self, **options: Unpack[ModelOptions]) -> None:
         settings = _settings(options)
         if not settings.target:
@@ -40,7 +49,7 @@ class Model:
 
     def _start_from(self, saved: Checkpoint) -> None:
         self._feed, self._saved = Feed(saved, Checkpoint.bank), saved.replace(arrays={})
-        self._uses_pandas = getattr(self, "_uses_pandas", False)
+        self._feed.overlap = self._overlap
 
     def update(self, frame: Frame) -> Frame:
         """Predict and then learn each row. Call it again as more arrive.
@@ -49,7 +58,15 @@ class Model:
         where there is no prediction. With `join`, it has the rows that the join makes.
         """
         self._uses_pandas = hasattr(frame, "iloc")
-        return self._run(self._feed, frame)
+        before = self._in_the_history
+        rows = self._run(self._feed, frame)
+        if count := self._in_the_history - before:
+            log.warning("Passed over %s rows from before the saved model's last.", f"{count:,}")
+        return rows
+
+    @property
+    def _in_the_history(self) -> int:
+        return (self._feed.model or self._saved).counts.skipped.get(Reason.IN_THE_HISTORY.text, 0)
 
     def predict(self, frame: Frame, carry_on: bool = True) -> Frame:
         """The same, but it changes nothing, and the frame need not have the target. Lags reach back
@@ -68,16 +85,17 @@ class Model:
         return Report((self._feed.model or self._saved).result(), self._uses_pandas)
 
     def amend(self, **options: Unpack[ModelOptions]) -> None:
-        """Change some options, as `--amend` does. None puts one back to its default."""
+        """Change some options, as `--amend` does. None puts one back to its default. What is kept
+        is logged at the level INFO."""
         saved = self._checkpoint()
         given = replace(_settings(options), given=frozenset(options), amend=True)
         settings = resume.inherit(given, saved.settings, ModelOptions.__annotations__)
         self._start_from(resume.resume(replace(settings, given=frozenset(OPTIONS)), saved))
 
-    def forget(self, *names: str) -> None:
+    def forget(self, *names: str | int) -> None:
         """Drop the models of these keys."""
-        keys.check_known(saved := self._checkpoint(), names)
-        self._start_from(keys.forget(saved, names))
+        keys.check_known(saved := self._checkpoint(), texts := [*map(str, names)])
+        self._start_from(keys.forget(saved, texts))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """To a state folder, from which `tail`, `kafka` or `replay` carry on; or to a .olr file."""
@@ -89,9 +107,11 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], theta: bool = False) -> Self:
-        """From a state folder or a checkpoint file. That is safe beside a running learner."""
+        """From a state folder or a checkpoint file. That is safe beside a running learner. If the
+        next frame begins before the end of what it has learned, those rows are passed over."""
         model, saved = cls.__new__(cls), folder.read(Path(path))[1]
         saved = resume.resume(Settings(theta=theta), saved)
+        model._overlap = Overlap(saved.history_ends, saved.settings.dates)
         model._start_from(saved)
         return model
 
@@ -114,6 +134,7 @@ class Model:
 
     def __deepcopy__(self, _: Any) -> Self:
         model = type(self).__new__(type(self))
+        model._overlap = deepcopy(self._overlap)
         model._start_from(self._checkpoint())
         return model
 

@@ -106,7 +106,7 @@ def _of_arrays(table: Any, targets: Any, settings: Settings) -> Refit:
     if settings.timed:
         raise ValueError("half_life is a count of records here: arrays have no times")
     names, x = frames.features(table)
-    y = frames.targets(targets, len(x))
+    y = frames.targets(targets, len(x), table)
     start = Checkpoint(settings, frames.columns(names or range(x.shape[1])))
     with Spools() as spools:
         model = Model(start, partial(Fitter, spools))

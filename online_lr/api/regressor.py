@@ -165,7 +165,7 @@ class OnlineRegressor(Regressor):
         model names them 0, 1, 2 and so on.
         """
         names, x = self._names.of_table(X)
-        y = frames.targets(y, len(x))
+        y = frames.targets(y, len(x), X)
         predictions, start = np.empty(len(x)), 0
         if len(x) and not (self._names.known or self.learned):
             self._widen(dict.fromkeys(names, 0.0))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from online_lr.schema.records import fold
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
 
@@ -20,6 +21,15 @@ def as_polars(frame: Any, settings: Settings) -> pl.DataFrame:
     """A pandas index gives columns too: its times, and the levels that the settings name."""
     if not is_frame(frame):
         raise TypeError(f"expected a pandas or polars DataFrame, not {type(frame).__name__}")
+    whole, key = _converted(frame, settings), fold(settings.key or settings.join or "")
+    # One missing id makes pandas turn them all into floats.
+    ids = (pl.col(n) for n, kind in whole.schema.items() if kind.is_float() and fold(n) == key)
+    return whole.with_columns(
+        each.fill_nan(None).cast(pl.String).str.strip_suffix(".0") for each in ids
+    )
+
+
+def _converted(frame: Any, settings: Settings) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         whole = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
         while nested := [name for name, kind in whole.schema.items() if kind == pl.Struct]:

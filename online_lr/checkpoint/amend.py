@@ -152,6 +152,11 @@ class _Amendment:
         old.warm_started(new, fit, None if self._is_same else self._sources)
         if not fit.weight.any():
             new.models["age"] = 0
+            if settings.learner == "rls":
+                records = new.learner.guessing(fit, new.views()).max(initial=0)
+                self._say(
+                    f"Least squares starts afresh, and takes over after {records:,.0f} records."
+                )
             return new.save(slots)
         return new.save(slots) | self._history(old, new)
 

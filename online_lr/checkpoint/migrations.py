@@ -77,6 +77,7 @@ def _checkpoint_from_1(document: Document) -> Document:
     matrices = old["matrices"][..., : len(columns.features) + 1]
     if learner == "rls":
         arrays["learner.factor"], arrays["learner.mass"] = matrices[:, 0], arrays["model.weight"]
+        arrays["learner.guess"] = np.zeros_like(arrays["learner.means"])
     elif matrices.shape[1]:
         arrays["learner.products"] = matrices
 

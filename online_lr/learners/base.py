@@ -13,6 +13,8 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from online_lr.learners.least_squares import LeastSquares
 from online_lr.schema.results import Theta
 from online_lr.settings import Settings
@@ -51,6 +53,18 @@ class Learner(ABC):
     @abstractmethod
     def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
         """`shared` holds the bank's other arrays, with the fit's own errors as the scores."""
+
+    def guessing(self, fit: LeastSquares, shared: Arrays) -> Array:
+        """For how many records each key should keep slopes that have no records behind them. Least
+        squares on the first few would swing wildly."""
+        memory = self.settings.window or self.settings.half_life
+        records = max(10 * (self.width + 1), memory.records // 2 if memory else 0)
+        records = (
+            min(records, self.settings.window.records or records)
+            if self.settings.window
+            else records
+        )
+        return np.where((fit.weight == 0) & (shared["model.learned"] > 0), records, 0)
 
     def least_squares(self, own: Arrays, model: Arrays) -> LeastSquares | None:
         """Of the records that it has learned, if it keeps their sums."""

@@ -33,14 +33,15 @@ from online_lr.utils.vectors import (
 NEGLIGIBLE = 1e-200
 ROUNDING = 1e-28
 """The fraction of a column's raw squares that rounding alone can leave about its mean."""
-MEANS, SQUARES, PIVOTS, MASS = range(4)
+MEANS, SQUARES, PIVOTS, MASS, GUESS = range(5)
 CENTRED, INNOVATIONS, KEEP, TAKE = range(4)  # The rows of `work`.
 
 
 class State(NamedTuple):
     moments: Floats
-    """A row each for the columns' means, their sums of squares about those, and D. The last
-    begins with the sum of the records' weights."""
+    """A row each for the columns' means, their sums of squares about those, and D. The next
+    begins with the sum of the records' weights. The last has the slopes that stand in after an
+    amendment, and then for how many more records."""
     factor: Floats
     """R. Only the part above the diagonal means anything."""
 
@@ -51,11 +52,11 @@ class Rls(Learner):
 
     def allocate(self) -> State:
         row = padded(self.width + 1)
-        return State(zeros((0, 4, row)), zeros((0, self.width, row)))
+        return State(zeros((0, GUESS + 1, row)), zeros((0, self.width, row)))
 
     def views(self, state: State) -> dict[str, Array]:
         moments, factor = (array[..., : self.width + 1] for array in state)
-        rows = {"means": MEANS, "squares": SQUARES, "pivots": PIVOTS}
+        rows = {"means": MEANS, "squares": SQUARES, "pivots": PIVOTS, "guess": GUESS}
         named = {name: moments[:, row] for name, row in rows.items()}
         return named | {"mass": moments[:, MASS, 0], "factor": factor}
 
@@ -67,13 +68,15 @@ class Rls(Learner):
         inverse = np.linalg.inv(r[:, :, :d])
         slopes = (inverse * r[:, None, :, d]).sum(axis=2)
         slopes[model["learned"] < d + has_intercept] = 0.0
+        is_guess = own["guess"][:, d] > 0
+        slopes[is_guess] = own["guess"][is_guess, :d]
         means, pivots = own["means"][:, :d], own["pivots"][:, :d]
         intercept = own["means"][:, d] - (slopes * means).sum(axis=1)
 
         # The covariance of the slopes is σ² R⁻¹ D⁻¹ R⁻ᵀ, over the columns that add anything.
         live = pivots > 0
         freedom = model["weight"] - live.sum(axis=1) - has_intercept
-        variance = np.where(freedom > 0, own["pivots"][:, d] / freedom, np.nan)
+        variance = np.where((freedom > 0) & ~is_guess, own["pivots"][:, d] / freedom, np.nan)
         precision = np.where(live, 1 / pivots, 0.0)
         of_slopes = np.where(live, (inverse**2 * precision[:, None]).sum(axis=2), np.nan)
         of_means = ((means[:, :, None] * inverse).sum(axis=1) ** 2 * precision).sum(axis=1)
@@ -86,14 +89,16 @@ class Rls(Learner):
         return LeastSquares(self.theta(own, model), model["weight"], own["mass"], *moments)
 
     def warm_start(self, own: Arrays, fit: LeastSquares, shared: Arrays) -> None:
-        fill(own, vars(fit))
+        records = self.guessing(fit, shared)
+        guess = np.c_[np.where(records[:, None], fit.theta.coefficients, 0), records]
+        fill(own, vars(fit) | {"guess": guess})
 
     def add_feature(self, own: Arrays, feature: int, value: float) -> None:
         own["means"][:, feature] = value
 
     def merge(self, own: Arrays, parts: Arrays) -> None:
         d, row, weights = self.width, padded(self.width + 1), parts["mass"]
-        whole = State(zeros((1, 4, row)), zeros((1, d, row)))
+        whole = State(zeros((1, GUESS + 1, row)), zeros((1, d, row)))
         named, apart = self.views(whole), parts["means"] - parts["means"][0]
         shift = np.average(apart, axis=0, weights=weights)
         named["means"][0], apart = parts["means"][0] + shift, apart - shift
@@ -127,18 +132,24 @@ def predict(context: Context) -> tuple[float, Vector]:
         store(work[CENTRED], at, where(load(LANE_NUMBERS) < d - at, offsets, 0.0))
     _eliminate(context.state.factor, work[CENTRED], work[INNOVATIONS])
     is_settled = context.model.learned >= d + context.parameters.intercept
-    return means[d] - (work[INNOVATIONS, d] if is_settled else 0.0), broadcast(0.0)
+    change, guess = -work[INNOVATIONS, d] if is_settled else 0.0, context.state.moments[GUESS]
+    if guess[d] > 0.0:
+        change = 0.0
+        for j in range(d):
+            change += guess[j] * work[CENTRED, j]
+    return means[d] + change, broadcast(0.0)
 
 
 @inline
 def coefficients(context: Context, theta: Floats) -> None:
     d, r, means = context.width, context.state.factor, context.state.moments[MEANS]
     is_settled = context.model.learned >= d + context.parameters.intercept
-    intercept = means[d]
+    intercept, guess = means[d], context.state.moments[GUESS]
     for i in range(d - 1, -1, -1):
         slope = r[i, d] * is_settled
         for k in range(i + 1, d):
             slope -= r[i, k] * theta[1 + k]
+        slope = guess[i] if guess[d] > 0.0 else slope
         theta[1 + i] = slope + 0.0
         intercept -= slope * means[i]
     theta[0] = intercept
@@ -156,6 +167,8 @@ def learn(context: Context, update: Update) -> None:
     weight = mass[0] = update.decay * mass[0] + update.weight
     gain = context.parameters.intercept * update.weight / weight
     share = update.weight * (1.0 - gain)
+    if context.state.moments[GUESS, d] > 0.0:
+        context.state.moments[GUESS, d] -= 1.0
     if update.discard:
         context.state.factor[:] = means[:] = 0.0
         predict(context)

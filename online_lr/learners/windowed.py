@@ -28,6 +28,7 @@ TOTALS = struct(
     first="i8",  # The serial numbers of the first and the last record in the sums.
     last="i8",
     removed="i8",  # How many have been subtracted.
+    guessing="i8",  # For how many more records the slopes stay as they were given.
 )
 ROWS = ("origins", "means", "peaks", "slopes", "pivots")
 """The means are taken from the origins, so that they keep their digits at any price."""
@@ -77,7 +78,11 @@ class Windowed(Learner):
         covariance = inverse - ridge * inverse @ inverse
         explained = (slopes * (products[:, :d, d] + ridge * slopes)).sum(axis=1)
         freedom = own["count"] - live.sum(axis=1) - self.settings.intercept
-        variance = np.where(freedom > 0, (products[:, d, d] - explained).clip(0) / freedom, np.nan)
+        variance = np.where(
+            (freedom > 0) & (own["guessing"] == 0),
+            (products[:, d, d] - explained).clip(0) / freedom,
+            np.nan,
+        )
         of_slopes = np.where(live, covariance.diagonal(0, 1, 2), np.nan)
         of_means = np.einsum("ki,kij,kj->k", means[:, :d], covariance, means[:, :d])
         of_intercept = np.where(self.settings.intercept, 1 / own["mass"] + of_means, np.nan)
@@ -97,6 +102,7 @@ class Windowed(Learner):
             fit.squares,
         )
         own["slopes"][:, :-1], own["pivots"][:] = fit.theta.coefficients, fit.pivots
+        own["guessing"][:] = self.guessing(fit, shared)
         own["last"][:] = shared["model.learned"] - 1
         own["first"][:] = shared["model.learned"] - fit.weight.round() * bool(self.settings.window)
 
@@ -145,6 +151,9 @@ def learn(context: Context, update: Update) -> None:
     _add(context, context.row, update.weight, update.decay)
     if context.history.most:
         _slide(context, update.weight, is_start)
+    totals.guessing = max(totals.guessing - 1, 0)
+    if totals.guessing:
+        return
     for j in range(d + 1):
         columns[SLOPES, j] = columns[PIVOTS, j] = 0.0
     if totals.count >= d + context.parameters.intercept or context.parameters.ridge:

@@ -53,5 +53,5 @@ def _others(
     if others and sniffer.dialect.format == "json":  # Its first messages decide, so show how.
         log.info("Features: %s.", listed(others))
     if sniffer.empty and sniffer.dialect.format != "json":
-        log.info("These columns start empty, and are not features: %s.", listed(sniffer.empty))
+        log.warning("These columns start empty, and are not features: %s.", listed(sniffer.empty))
     return others

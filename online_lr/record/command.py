@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
+import msgspec
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
@@ -113,12 +114,10 @@ def _as_line(message: bytes) -> bytes:
     if message.startswith(b"\x1f\x8b"):  # Some exchanges gzip each message.
         with suppress(zlib.error):
             message = zlib.decompressobj(31).decompress(message, MAX_LINE_BYTES)
-    # JSON may be spread over lines. Other text has a record on each.
-    return (
-        message.strip().replace(b"\n", b" ")
-        if message.lstrip()[:1] in b"{["
-        else message.rstrip(b"\r\n")
-    )
+    with suppress(ValueError, RecursionError):  # One document may be spread over lines.
+        if b"\n" in message and msgspec.json.decode(message, type=msgspec.Raw):
+            return message.strip().replace(b"\n", b" ")
+    return message.rstrip(b"\r\n")
 
 
 def _mark_gap(file: Log, since: datetime, cause: str) -> None:

@@ -151,7 +151,7 @@ class Verdict(Value, frozen=True):
     p_value: float
     verdict: str
     adjusted_p_value: float
-    """Allowing for the other keys, and for a rival's having been picked as the best."""
+    """Allowing for the other keys."""
     gain: float
     """The share by which the online RMSE is lower, in the geometric mean of the periods."""
     gain_interval: tuple[float, float]

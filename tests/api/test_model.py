@@ -222,3 +222,59 @@ def test_parquet_as_an_output_through_a_resume(cli):
     assert pl.read_parquet("out.parquet").equals(pl.read_parquet("resumed.parquet"))
     assert pl.read_parquet("out.parquet")["theta.bid"].equals(output()["theta.bid"])
     assert "runs that end" in cli.fails("tail feed.csv --target price --output live.parquet")
+
+
+def test_ids_stay_themselves_when_pandas_makes_them_floats():
+    table = pd.DataFrame({"id": [1, 2] * 50, "x": np.arange(100.0), "y": np.arange(100.0) * 2})
+    model = Model(target="y", features="x", key="id")
+    model.update(table[:50])
+    model.update(table[50:].assign(id=table["id"].where(table.index != 60)))
+    assert [(m["key"], m["learned"]) for m in model.result["models"]] == [("1", 49), ("2", 50)]
+    assert model.result["skipped"] == {"missing value": 1}
+    model.forget(1)
+    assert [each["key"] for each in model.result["models"]] == ["2"]
+
+
+def test_a_loaded_model_learns_an_overlapping_frame_once(tmp_path, caplog):
+    table, task = ticks(900), {"target": "price", "features": "bid,lag(price)", "key": "symbol"}
+    whole, first = Model(**task), Model(**task)
+    whole.update(table), first.update(table[:500]), first.save(tmp_path / "s")
+    model = Model.load(tmp_path / "s")
+    model.update(table[400:700]), model.update(table[700:])
+    assert model.result["models"] == whole.result["models"] and "over 100 rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "wait"),
+    [
+        ({"learner": "rls", "window": 250}, {"features": "a,b"}, 125),
+        ({"learner": "rls"}, {"features": "a,b"}, 30),
+        ({"learner": "rls"}, {"window": 12}, 12),
+        ({"learner": "lms"}, {"learner": "rls", "half_life": 100}, 50),
+    ],
+)
+def test_after_an_amendment_the_old_slope_stands_until_least_squares_can(before, change, wait):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 800))
+    table = pl.DataFrame({"a": a, "b": b, "y": 2 * a + b + noise})
+    model = Model(target="y", features="a", guard=False, theta=True, **before)
+    model.update(table[:500])
+    slope = model.result["models"][0]["coefficients"]["a"]
+    model.amend(**change)
+    rows = model.update(table[500:505])
+    assert model.result["models"][0]["coefficients"]["a"] == pytest.approx(slope)
+    rows = pl.concat([rows, copy.deepcopy(model).update(table[505:])])
+    fresh = Model(
+        **{"target": "y", "features": "a", "guard": False, "theta": True} | before | change
+    )
+    assert rows["theta.a"][:wait].to_numpy() == pytest.approx(slope)
+    for name in ("theta.a", "prediction"):
+        expected = copy.deepcopy(fresh).update(table[500:])[name][wait:].to_numpy()
+        assert rows[name][wait:].to_numpy() == pytest.approx(expected)
+
+
+def test_targets_in_another_order_than_their_features_are_refused():
+    table = ticks(50).select("bid", "price")
+    x, y = pd.DataFrame({"bid": table["bid"].to_numpy()}), pd.Series(table["price"].to_numpy())
+    with pytest.raises(ValueError, match="another order"):
+        refit(x, y[::-1])
+    assert refit(x[:-1], y[1:])["learned"] == 49

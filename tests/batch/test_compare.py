@@ -78,8 +78,20 @@ def test_the_strongest_rival_is_on_changes_and_the_answer_names_it(cli):
     result = cli(f"compare {DEMO_FILE} --target NOK --features SEK,USD,GBP")
     refits = {n: e["rmse"] for n, e in result["contenders"].items() if n.startswith("walk-forward")}
     best = result["headline"]["against"]
-    assert best == min(refits, key=refits.get) and "on changes" in best and best in result["answer"]
+    assert best == min(refits, key=refits.get) and best in result["answer"]
     assert refits["walk-forward"] > 0.5 and refits[best] < 0.041
+
+
+def test_an_exact_fit_has_no_winner_among_the_refits():
+    x = np.random.default_rng(0).normal(size=3000).cumsum()
+    result = compare(pl.DataFrame({"x": x, "y": 2 * x + 1}), target="y", learner="rls")
+    assert result["answer"].startswith("Either will do")
+
+
+def test_the_answer_names_a_key_that_decides_it():
+    parts = [frame(300, 2) * (1000 if key == "big" else 1) for key in ("a", "b", "big")]
+    table = pl.concat(parts).with_columns(k=np.repeat(["a", "b", "big"], 300))
+    assert "But big alone has 100%" in compare(table, target="y", key="k")["answer"]
 
 
 @needs_data

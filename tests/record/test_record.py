@@ -6,6 +6,7 @@ from pathlib import Path
 
 from websockets.sync.server import serve
 
+from online_lr.record.command import _as_line
 from tests.support import saved_records, stop, ticks, until
 from tools.java import free_ports
 
@@ -67,3 +68,8 @@ def test_a_wrong_address_says_why(cli):
     assert "such as wss://" in cli.fails("record example feed")
     with exchange(list, process_request=lambda socket, _: socket.respond(403, "hush")) as url:
         assert "status 403" in cli.fails(f"record {url} feed", 1) and "hush" not in cli.messages
+
+
+def test_a_frame_is_one_line_only_if_it_is_one_document():
+    assert _as_line(b'{\n"p": 1\n}\n') == b'{ "p": 1 }'
+    assert _as_line(b'{"p": 1}\n{"p": 2}\n') == b'{"p": 1}\n{"p": 2}'

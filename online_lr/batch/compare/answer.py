@@ -22,6 +22,8 @@ def answer(baseline: Verdict, best: Verdict, refits: int, refit_beats_baseline: 
         return f"Refit offline instead: the online error is {gap(best)} than that of {rival}."
     if baseline.winner != ONLINE:
         return f"Prefer a refit: {rival} beats {naive}, and the online model is not shown to."
+    if best.adjusted_p_value < 0.05:
+        return f"It is mixed: online and {rival} each win, one most periods and one overall."
     return f"Either will do: the online model beats {naive}, and cannot be told from {rival}."
 
 

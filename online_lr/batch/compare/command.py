@@ -118,7 +118,7 @@ def _conclude(model: Model[Comparison], request: Request) -> Findings:
         models=models,
         no_change="last target",
         scored=int(tally.counts.sum()),
-        answer=whole.answer(),
+        answer=whole.answer() + each_key.dominant(keys),
         periods=whole.by_period(),
         choice=choice,
         **overall,

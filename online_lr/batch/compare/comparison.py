@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,9 @@ class Comparison:
         """`common` is what the candidates have in common. The `extras` are river, and charts."""
         self.candidates = [Candidate(saved.replace(settings=each)) for each in candidates]
         width, (river, self._charts) = self.candidates[0].bank.width, extras
-        self._rivals, self._spool = rivals.all_of(common, width), new_spool()
+        self._teams, self._spool = rivals.all_of(common, width), new_spool()
         self.hindsight, self.warm_up = Regression(common, width, new_spool()), 2 * (width + 1)
-        self.rivals = [name for each in self._rivals for name in each.names]
+        self.rivals = [name for team in self._teams for each in team for name in each.names]
         self.others = [*self.rivals, HINDSIGHT, NO_CHANGE, MEAN, *[RIVER] * river]
         self.rows = {name: at for at, name in enumerate(self.others, start=2 * len(candidates))}
         self.traces: list[Trace] = []
@@ -111,7 +112,7 @@ class Comparison:
     def reserve(self, keys: int, slots: int) -> None:
         for each in self.candidates:
             each.bank.reserve(keys, slots)
-        for rival in self._rivals:
+        for rival in chain(*self._teams):
             rival.reserve(keys, slots)
         self.hindsight.moments.reserve(keys)
         self.scored = grown(self.scored, keys)
@@ -120,11 +121,12 @@ class Comparison:
 
     def run(self, steps: Array, x: Floats, with_thetas: bool) -> Floats | None:
         table = np.empty((2 * len(self.candidates) + len(self.others), len(steps)))
-        answers = self._timed(
-            {
-                each: partial(each.run, steps, x, table[2 * at :], with_thetas or self._charts)
+        wants_thetas = with_thetas or self._charts
+        answers = in_parallel(
+            [
+                partial(self._timed, each, each.run, steps, x, table[2 * at :], wants_thetas)
                 for at, each in enumerate(self.candidates)
-            }
+            ]
         )
         own, thetas = answers[self.candidates.index(self.leader)]
         steps.view(np.uint8)[:] = own.view(np.uint8)
@@ -134,15 +136,14 @@ class Comparison:
         is_label = steps["action"] != Action.FORECAST
         self.counts.add_flags(steps["flag"][is_label])
         labelled = is_label & (steps["flag"] <= Flag.ABSURD)
-        calls: dict[Any, Callable[[], Any]] = {
-            HINDSIGHT: partial(self.hindsight.add, steps, x, labelled)
-        }
-        for rival in self._rivals:
-            rows = table[self.rows[rival.names[0]] :][: len(rival.names)]
-            calls[rival.names[0]] = partial(rival.run, steps, x, rows)
+        columns = np.ascontiguousarray(x.T)
+        calls = [partial(self._run_team, team, steps, columns, table) for team in self._teams]
+        calls.append(partial(self._timed, HINDSIGHT, self.hindsight.add, steps, x, labelled))
         if self._river:
-            calls[RIVER] = partial(self._river, steps, x, table[self.rows[RIVER]])
-        self._timed(calls)
+            calls.append(
+                partial(self._timed, RIVER, self._river, steps, x, table[self.rows[RIVER]])
+            )
+        in_parallel(calls)
         table[self.rows[NO_CHANGE]], table[self.rows[MEAN]] = steps["baseline"], steps["mean"]
         if labelled.any():
             self._keep(
@@ -150,13 +151,16 @@ class Comparison:
             )
         return thetas if with_thetas else None
 
-    def _timed(self, calls: dict[Any, Callable[[], Any]]) -> list[Any]:
-        def timed(name: Any) -> Any:
-            start, result = time.thread_time(), calls[name]()
-            self.seconds[name] = self.seconds.get(name, 0) + time.thread_time() - start
-            return result
+    def _run_team(self, team: list[rivals.Rival], steps: Array, x: Floats, table: Floats) -> None:
+        levels = table[self.rows[team[0].names[0]]]
+        for rival in team:
+            rows = table[self.rows[rival.names[0]] :][: len(rival.names)]
+            self._timed(rival.names[0], rival.run, steps, x, levels, rows)
 
-        return in_parallel([partial(timed, name) for name in calls])
+    def _timed(self, name: Any, call: Callable[..., Any], *arguments: Any) -> Any:
+        start, result = time.thread_time(), call(*arguments)
+        self.seconds[name] = self.seconds.get(name, 0) + time.thread_time() - start
+        return result
 
     def _keep(self, steps: Array, table: Floats) -> None:
         """Spool the labelled steps, and settle which are scored."""

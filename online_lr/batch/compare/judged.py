@@ -8,7 +8,8 @@ from online_lr.batch.compare import verdict
 from online_lr.batch.compare.answer import BASELINES, answer
 from online_lr.batch.compare.tally import Tally
 from online_lr.schema.results import ONLINE, WALK_FORWARD, Errors, Period, Verdict
-from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.arrays import Array
+from online_lr.utils.errors import shorten
 
 
 class Judged:
@@ -19,22 +20,21 @@ class Judged:
         self._baselines, self._best = self._best_of([*BASELINES]), self._best_of(rivals)
         self._against_baseline = self._judge(self._baselines)
         self._against_levels = self._judge(self._best_of([WALK_FORWARD]))
-        self._headlines = self._judge(self._best, len(rivals))
-        # One wild day can decide the lowest RMSE, so a win must hold against the steadiest too.
-        steadiest = self._best_of(rivals, np.log(tally.squared + 1e-300).sum(axis=1))
-        for key, test in enumerate(self._judge(steadiest, len(rivals))):
-            if self._headlines[key].winner == ONLINE and test.gain < self._headlines[key].gain:
-                self._headlines[key], self._best[key] = test, steadiest[key]
+        self._headlines = self._judge(self._best)
+        # One wild day can decide which has the lowest RMSE, so a win must hold against this too.
+        hardest = verdict.hardest(tally, np.array([*map(names.index, rivals)]))
+        for key, test in enumerate(self._judge(hardest)):
+            if self._headlines[key].winner == ONLINE and test.winner != ONLINE:
+                self._headlines[key], self._best[key] = test, hardest[key]
         self._first_baseline = names.index(next(iter(BASELINES)))
         self._skill = tally.skill(self._baselines - self._first_baseline, [*BASELINES])
 
-    def _best_of(self, some: list[str], losses: Floats | None = None) -> Array:
+    def _best_of(self, some: list[str]) -> Array:
         columns = np.array([self._names.index(name) for name in some])
-        losses = (self._rmse if losses is None else losses)[:, columns]
-        return np.asarray(columns[np.nan_to_num(losses, nan=np.inf).argmin(axis=1)])
+        return np.asarray(columns[np.nan_to_num(self._rmse[:, columns], nan=np.inf).argmin(axis=1)])
 
-    def _judge(self, rivals: Array, tried: int = 1) -> list[Verdict]:
-        return verdict.judge(self._tally, rivals, self._names, self._overlap, tried)
+    def _judge(self, rivals: Array) -> list[Verdict]:
+        return verdict.judge(self._tally, rivals, self._names, self._overlap)
 
     def of(self, key: int) -> dict[str, Any]:
         """By their names in a result."""
@@ -53,6 +53,14 @@ class Judged:
         test = verdict.judge(meeting, np.ones(1, int), ["", ""], self._overlap)[0]
         refit_wins = test.winner == ONLINE and test.p_value * self._refits < verdict.LEVEL
         return answer(self._against_baseline[0], self._headlines[0], self._refits, refit_wins)
+
+    def dominant(self, keys: list[str]) -> str:
+        """A word on the key that all but decides the pooled figures, if one does."""
+        errors = self._tally.squared[np.arange(len(self._best)), :, self._best].sum(axis=1)
+        if not keys or not errors.max() > max(0.5, 1.8 / len(keys)) * errors.sum():
+            return ""
+        key, share = shorten(keys[errors.argmax()], 40), errors.max() / errors.sum()
+        return f" But {key} alone has {share:.0%} of the squared error, so see each key's verdict."
 
     def by_period(self) -> list[Period]:
         """Of all keys together, against the first key's best rival and baseline."""

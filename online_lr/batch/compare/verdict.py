@@ -32,27 +32,40 @@ def holm(p_values: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def judge(
-    tally: Tally, rivals: Array, names: list[str], overlap: float, tried: int = 1
-) -> list[Verdict]:
-    """For each key, of the first contender against the one of that number. Where that is the best
-    of several that were `tried`, it must win by more."""
+def _log_ratios(tally: Tally, theirs: Floats) -> Floats:
+    """Of the first contender's squared errors to these. Rounding makes no difference."""
+    ours, rounding = (
+        tally.squared[:, :, :1],
+        ROUNDING**2 * tally.totals[:, :, TARGETS, None] + 1e-300,
+    )
+    ratios = np.log(np.maximum(ours, rounding)) - np.log(np.maximum(theirs, rounding))
+    return np.where(np.abs(ratios) < 1e-8, 0.0, ratios)
+
+
+@np.errstate(all="ignore")
+def hardest(tally: Tally, rivals: Array) -> Array:
+    """For each key, the one of these that does best in the median period."""
+    medians = np.median(_log_ratios(tally, tally.squared[:, :, rivals]), axis=1)
+    return np.asarray(rivals[np.nan_to_num(medians, nan=-np.inf).argmax(axis=1)])
+
+
+@np.errstate(all="ignore")
+def judge(tally: Tally, rivals: Array, names: list[str], overlap: float) -> list[Verdict]:
+    """For each key, of the first contender against the one of that number."""
     from scipy.special import stdtr, stdtrit
 
-    counts, keys = tally.counts, np.arange(len(rivals))
-    rounding = ROUNDING**2 * tally.totals[:, :, TARGETS] + 1e-300
-    ours, theirs = tally.squared[:, :, 0] + rounding, tally.squared[keys, :, rivals] + rounding
-    ratios = np.log(ours) - np.log(theirs)
-    ratios[np.abs(ratios) < 1e-8] = 0.0
+    counts, ours = tally.counts, tally.squared[:, :, 0]
+    theirs = tally.squared[np.arange(len(rivals)), :, rivals]
+    ratios = _log_ratios(tally, theirs[:, :, None])[:, :, 0]
     size = counts.shape[1]
     is_enough = counts.min(axis=1) >= (SHORTEST_PERIOD - 1) * (overlap + 1)
     mean = np.where(is_enough & (size >= FEWEST_PERIODS), ratios.mean(axis=1), np.nan)
     error = np.sqrt(np.square(ratios - mean[:, None]).sum(axis=1) / (size * (size - 1)))
     statistic, reach = mean / error, error * stdtrit(size - 1, 1 - LEVEL / 2)
     p_values = 2 * stdtr(size - 1, -np.abs(statistic))
-    adjusted = holm(p_values * np.where(statistic > 0, tried, 1))
+    adjusted = holm(p_values)
     gains = 1 - np.exp(np.array([mean, mean + reach, mean - reach]) / 2)
-    overall = 1 - np.sqrt(ours.sum(axis=1) / theirs.sum(axis=1))
+    overall = np.where(ratios.any(axis=1), 1 - np.sqrt(ours.sum(axis=1) / theirs.sum(axis=1)), 0)
     # A model that wins most periods, and loses more than that in a few, is no winner.
     signs = np.sign(overall) * (adjusted < LEVEL) * (np.sign(overall) == np.sign(gains[0]))
     figures = np.c_[statistic, p_values, adjusted, gains.T, overall, (ratios < 0).mean(axis=1)]
