@@ -40,9 +40,6 @@ def commands(frame, folder):
     some = saved(for_rls(frame), folder / "some.csv")
     mine, theirs = on(some, "--learner", "rls"), peer("polars_online", some, learner="rls")
     yield versus("`replay`, rls", mine, "polars-online rls", theirs)
-    if len(frame) > 2 * frame.width:  # Or none would be scored.
-        mine, theirs = on(some, command="compare"), peer("polars_online_many", some)
-        yield versus("`compare`", mine, "polars-online's sgd and rls", theirs)
 
     for output in (folder / "out.csv", folder / "out.jsonl"):
         mine, what = on(path, output=output), f"`--output {output.name}`"
@@ -116,7 +113,9 @@ def comparing(folder):
     replayed, lives = on(path), "20,60,250,1000,5000,20000"
     for words in ([], ["--report", folder / "page.html"]):
         what = "`compare --report`" if words else "`compare`"
-        yield cost(what, on(path, *words, command="compare"), "`replay`", replayed, "≤ 3x")
+        yield cost(
+            what, on(path, *words, command="compare"), "`replay`", replayed, "" if words else "≤ 3x"
+        )
     mine = on(path, "--learner", "sgd,rls", "--half-life", lives, command="compare")
     theirs = peer("polars_online_many", path, half_lives=lives)
     yield versus("`compare` of twelve settings", mine, f"{PEER}, the same twelve", theirs)

@@ -107,12 +107,12 @@ def polars_online(*paths, learner="sgd", output=None, intervals=None, task=None,
         rows.select((pl.col("y") - pl.col("pred_y")).pow(2).mean()).collect(engine="streaming")
 
 
-def polars_online_many(path, learners="sgd,rls", half_lives="inf"):
-    """Several models, scored in one pass."""
+def polars_online_many(path, half_lives):
+    """Both learners at each half-life, scored in one pass."""
     import polars as pl
     import polars_online  # noqa: F401
 
-    frame, grid = scan(path), product(learners.split(","), half_lives.split(","))
+    frame, grid = scan(path), product(("sgd", "rls"), half_lives.split(","))
     names, models = frame.collect_schema().names(), {f"m{n}": each for n, each in enumerate(grid)}
     specs = [spec(kind, names, m, half_life=float(life)) for m, (kind, life) in models.items()]
     errors = {each: pl.col("y") - pl.col(each).struct.field("pred_y") for each in models}
