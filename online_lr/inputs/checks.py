@@ -39,7 +39,11 @@ class FileChecks:
                 f"{batch.block.name} has values of {found[0]}, far from all others. "
                 f"If they stand for missing ones, give --missing {found[0]}.",
             )
-        if not self._settings.order and batch.records.stamps is not None and len(batch):
+        if (
+            self._settings.order in (None, "time")
+            and batch.records.stamps is not None
+            and len(batch)
+        ):
             self._check_order(batch, batch.records.stamps)
 
     def _warn(self, subject: str, message: str) -> None:
@@ -85,10 +89,11 @@ class FileChecks:
                 latest[:] = sorted([*latest, time])[1:]
         self._seen, self._behind = self._seen + len(batch), self._behind + behind * weight
         if self._behind >= max(FEWEST_BEHIND * weight, WORTH_A_WARNING * self._seen):
+            advice = "" if self._settings.order else "Give --order time to sort each file. "
             message = (
-                f"The times are out of order, as at {self._first_behind}. Give --order time to "
-                "sort each file, or --order oldest-first to read it as it stands. If there are "
-                "several symbols, give --key."
+                f"The times are out of order, as at {self._first_behind}. {advice}Name several "
+                "files oldest first, or give --order oldest-first to read all as it stands. If "
+                "there are several symbols, give --key."
             )
             if self._needs_order and self._behind >= TOO_MANY * self._seen:
                 raise UsageError(message)

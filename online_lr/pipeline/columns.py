@@ -33,7 +33,14 @@ def choose(settings: Settings, sniffer: Sniffer, final: bool) -> Columns:
         features = (
             _others(settings, sniffer, of_targets, [*time, *map(find, weights)], final) or targets
         )
-    return columns_of(settings, targets, features, time, names, find)
+    chosen = columns_of(settings, targets, features, time, names, find)
+    if not (settings.key or settings.join) and (symbol := sniffer.symbol_column()):
+        log.warning(
+            "Column %r has several symbols, and one model will mix them. "
+            "For a model of each, give it as --key.",
+            symbol,
+        )
+    return chosen
 
 
 def _others(

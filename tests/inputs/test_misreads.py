@@ -237,3 +237,58 @@ def test_a_variable_in_a_config(cli, monkeypatch):
     assert "STATE_DIR is not set" in cli.fails("run")
     monkeypatch.setenv("STATE_DIR", "there")
     assert cli("run") and Path("there/m").is_dir()
+
+
+def newest_first(header, row):
+    return "\n".join([header, *(row(*each) for each in ROWS[::-1])]) + "\n"
+
+
+def millis(date):
+    return int(pd.Timestamp(date).timestamp() * 1000)
+
+
+HIDDEN_TIMES = {
+    "a split frame's index": as_pandas()
+    .set_index("date")[::-1]
+    .to_json(orient="split", date_format="iso"),
+    "after an expiry": newest_first(
+        "Expiry,Trade Date,open,close",
+        lambda d, *prices: ",".join(map(str, ("2030-01-18", d, *prices))),
+    ),
+    "in three columns": newest_first(
+        "Year,Month,Day,open,close",
+        lambda d, *prices: ",".join(map(str, (d.year, d.month, d.day, *prices))),
+    ),
+    "beside a download's own time": json.dumps(
+        {"list": [[millis(d), o, c] for d, o, c in ROWS[::-1]], "time": 1_700_000_000_000}
+    ),
+}
+
+
+@pytest.mark.parametrize("form", HIDDEN_TIMES)
+def test_the_time_that_shows_a_file_to_be_newest_first_is_found(cli, form):
+    Path("clean.csv").write_text(CLEAN), Path("feed").write_text(HIDDEN_TIMES[form])
+    task = "--target 2 --features lag(`2`,1)" if "download" in form else LAGGED
+    assert theta(cli(f"replay feed {task}")) == theta(cli(f"replay clean.csv {LAGGED}"))
+
+
+def test_files_in_the_wrong_order_are_refused_even_if_each_is_sorted(cli):
+    as_pandas()[:30].to_csv("old.csv"), as_pandas()[30:].to_csv("new.csv")
+    assert "files oldest first" in cli.fails(f"replay new.csv old.csv {LAGGED} --order time")
+
+
+@pytest.mark.parametrize("name", ["Ticker", "who"])
+def test_mixed_symbols_get_a_warning(cli, name):
+    parts = (as_pandas().assign(**{name: symbol}) for symbol in "AB")
+    pd.concat(parts).sort_values("date").to_csv("feed.csv", index=False)
+    assert f"{name!r} has several symbols" in cli.run(f"replay feed.csv {LAGGED}").err
+    for more in (f"--key {name}", f"--where {name}=A"):
+        assert "Warning" not in cli.run(f"replay feed.csv {LAGGED} {more}").err
+
+
+def test_two_header_rows_have_the_same_names_in_parquet(cli):
+    frame = as_pandas().set_index("date")
+    frame.columns = pd.MultiIndex.from_product([frame.columns, ["AAPL"]])
+    frame.to_csv("feed.csv"), frame.to_parquet("feed.parquet")
+    task = "--target 'close AAPL' --features 'open AAPL'"
+    assert cli(f"replay feed.parquet {task}") == cli(f"replay feed.csv {task}")

@@ -24,7 +24,9 @@ def answer(baseline: Verdict, best: Verdict, refits: int, refit_beats_baseline: 
         return f"Prefer a refit: {rival} beats {naive}, and the online model is not shown to."
     if best.adjusted_p_value < 0.05:
         return f"It is mixed: online and {rival} each win, one most periods and one overall."
-    return f"Either will do: the online model beats {naive}, and cannot be told from {rival}."
+    won = f" It wins {round(best.periods_won * best.periods)} of {best.periods} periods."
+    tie = f"Either will do: the online model beats {naive}, and cannot be told from {rival}."
+    return tie + won * bool(best.gain)
 
 
 def gap(test: Verdict) -> str:

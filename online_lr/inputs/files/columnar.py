@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -132,5 +133,6 @@ def _readable(scan: pl.LazyFrame) -> pl.LazyFrame:
                 if step not in _PERIODS:
                     continue
                 column = pl.datetime(1970, 1, 1).dt.offset_by(pl.format(_PERIODS[step], column))
-        columns.append(column.alias(name))
+        levels = re.fullmatch(r"\('([^']*)', '([^']*)'\)", name)  # pandas' two header rows.
+        columns.append(column.alias(" ".join(levels.groups()).strip() if levels else name))
     return scan.select(columns)

@@ -73,7 +73,10 @@ def _with_arrays(value: Any, depth: int = 0) -> Any:
     if type(names := value.get("columns", value.get("column_names"))) is list and _are(
         value.get("data"), list
     ):
-        return [dict(zip(map(str, names), row, strict=False)) for row in value["data"]]
+        rows = [dict(zip(map(str, names), row, strict=False)) for row in value["data"]]
+        if type(index := value.get("index")) is list and len(index) == len(rows):
+            return [_label(str(key)) | row for key, row in zip(index, rows, strict=True)]
+        return rows
     if _are(parts, dict) and all(map(_INDEX.match, value)):
         return [_label(key) | row for key, row in value.items()]
     is_indexed = _are(parts, dict) and all(_INDEX.match(key) for part in parts for key in part)

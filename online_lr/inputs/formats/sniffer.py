@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, takewhile
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -28,6 +28,7 @@ Content: TypeAlias = "bytes | pl.DataFrame | Decoded"
 HEAD_LINES = 2000
 HEAD_BYTES = 1 << 20
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
+_SYMBOL = re.compile(r"(?i)sym(bol)?|ticker|instrument|pair|product.?id")
 _INDEX = re.compile(r"(?i)index|level_0|row|#")
 
 
@@ -96,6 +97,10 @@ class Sniffer:
     def _times(self) -> list[str]:
         asked = [*self.settings.expressions, self.settings.key or ""]
         found = evident(self._first, [n for each in asked for n in self.names.matches(each)])
+        if all(self.dialect.is_envelope(n) and len(set(self._first[n])) == 1 for n in found):
+            # It may be that of a whole download, whose rows have no names.
+            places = {n: cells for n, cells in self._first.items() if n.isdecimal()}
+            found = evident(places, self.settings.expressions) * bool(found) + found
         return sorted(found, key=self.dialect.is_envelope)
 
     def time_columns(self) -> list[str]:
@@ -171,12 +176,38 @@ class Sniffer:
         if self.settings.order in ("oldest-first", "newest-first"):
             return -1 if self.settings.order == "newest-first" else 1
         if not (names := self.time_columns()):
-            return 0
+            return self._direction_of_calendar()
         stamps = self._stamps(names)
         ways = {times.direction(times.parse(stamps, each)) for each in self._spellings(names)}
         if {1, -1} <= ways:
             raise self._ask_for_dates(names)
         return sum(ways)
+
+    def _direction_of_calendar(self) -> int:
+        """Where the year, the month and the day each have a column."""
+        found = (self.names.matches(part) for part in ("year", "month", "day"))
+        parts = [self.sample[names[0]] for names in takewhile(bool, found)]
+        if len(parts) < 2:
+            return 0
+        days = sum(numbers.parse(cells, ".")[0] / 100**at for at, cells in enumerate(parts))
+        return times.direction(np.asarray(days)[np.isfinite(days)])
+
+    def symbol_column(self) -> str | None:
+        """One that tells several interleaved series apart, by its name or at each time."""
+        clock = [name for name in self.time_columns() if name in self.sample]
+        stamps = self._stamps(clock).filter(self._kept) if clock else None
+        for name, first in self._first.items():
+            if name in clock or not (first and re.match("[A-Za-z]", first[0].strip())):
+                continue
+            cells = self.sample[name].filter(self._kept)
+            if cells.drop_nulls().n_unique() < 2:
+                continue
+            if _SYMBOL.fullmatch(name):
+                return name
+            is_panel = stamps is not None and 3 < stamps.n_unique() < 0.6 * len(cells)
+            if is_panel and (stamps + cells).n_unique() == len(cells) >= 4 * cells.n_unique():
+                return name
+        return None
 
     def to_sort_by(self) -> list[str]:
         if not (clock := self.time_columns()):

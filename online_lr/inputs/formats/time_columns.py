@@ -10,6 +10,7 @@ from online_lr.inputs.formats.times import CLOCK, COMPACT, DATE, direction
 _DAY = rf"{DATE}(?!.*:)|\d{{8}}$"
 _NAME = re.compile(r"(?i)(^|[^a-z])(date|time|datetime|timestamp|ts|unix|epoch|day)([^a-z]|$)")
 _PLAIN_NAME = re.compile(r"(?i)\W*(date|time|datetime|timestamp|ts)\W*")
+_OF_CONTRACTS = re.compile("(?i)expir|matur|deliver")
 
 
 def evident(first: dict[str, list[str]], asked: Collection[str]) -> list[str]:
@@ -18,8 +19,13 @@ def evident(first: dict[str, list[str]], asked: Collection[str]) -> list[str]:
     dates = [name for name, cells in first.items() if _most_match(DATE, cells)]
     clocks = [name for name, cells in first.items() if _most_match(CLOCK, cells)]
     numbered = [name for name, cells in first.items() if _is_numbered_time(name, cells)]
-    # Of several dates, such as a trade's and an expiry's, the one named as the time wins.
-    found = sorted(dates + numbered + clocks, key=lambda name: not _PLAIN_NAME.fullmatch(name))
+
+    def doubts(name: str) -> tuple[bool, ...]:
+        """Of several dates, such as a trade's and an expiry's, the one with the fewest wins."""
+        is_constant = len(first[name]) > 2 and len(set(first[name])) == 1
+        return not _PLAIN_NAME.fullmatch(name), bool(_OF_CONTRACTS.search(name)), is_constant
+
+    found = sorted(dates + numbered + clocks, key=doubts)
     others = {name: cells for name, cells in first.items() if cells and name not in asked}
     found = found or [name for name, cells in others.items() if _runs_like_a_time(cells)][:1]
     return found or [name for name in others if _PLAIN_NAME.fullmatch(name)][:1]
