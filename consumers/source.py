@@ -1,6 +1,7 @@
 """What every source offers: blocks of whole messages, and the position after any of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from online_lr.utils.arrays import Array
@@ -63,6 +64,9 @@ class Block(ABC):
     def has_field(self, name: str) -> bool:
         """Whether messages of this source could have it."""
         return False
+
+    def read_keys(self, decode: Callable[[bytes], bytes]) -> None:  # noqa: B027
+        """Have the lines of the messages' keys put through this."""
 
     def field(self, name: str) -> bytes | Array:
         """One field of every message: as numbers, or as lines of text."""

@@ -1,6 +1,6 @@
 """Messages of topics, as a block."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ KEY, TIMESTAMP, TOPIC, HEADER = "@key", "@timestamp", "@topic", "@header."
 
 class MessageBlock(Block):
     are_messages = True
+    _keys: bytes | None = None
 
     def __init__(
         self,
@@ -49,7 +50,12 @@ class MessageBlock(Block):
     def has_field(self, name: str) -> bool:
         return name in (KEY, TIMESTAMP, TOPIC) or name.startswith(HEADER)
 
+    def read_keys(self, decode: Callable[[bytes], bytes]) -> None:
+        self._keys = self._keys or decode(bytes(self.field(KEY)))
+
     def field(self, name: str) -> bytes | Array:
+        if name == KEY and self._keys:
+            return self._keys
         if name == TIMESTAMP:
             return self._messages["timestamp"]
         if name == TOPIC:

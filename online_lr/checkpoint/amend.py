@@ -152,8 +152,8 @@ class _Amendment:
         old.warm_started(new, fit, None if self._is_same else self._sources)
         if not fit.weight.any():
             new.models["age"] = 0
-            if settings.learner == "rls":
-                records = new.learner.guessing(fit, new.views()).max(initial=0)
+            records = new.learner.guessing(fit, new.views()).max(initial=0)
+            if settings.learner == "rls" and records:
                 self._say(
                     f"Least squares starts afresh, and takes over after {records:,.0f} records."
                 )

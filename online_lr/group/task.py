@@ -52,7 +52,9 @@ class PartitionTask(threading.Thread):
         self.place, self.seat, self._topics = place, seat, topics
         self.title = f"partition {place.partition}" if place.topic == topics else spell(place)
         self._cluster, self._manifest = cluster, manifest
-        self._job = Job(Input("kafka", (place.topic,)), observers=[self])
+        self._job = Job(
+            Input("kafka", (place.topic,)), observers=[self], among_topics=place.topic != topics
+        )
         self._settings, self._is_lost = replace(settings, partitions=(place.partition,)), False
         self.revision: int | None = None
         """The manifest's, when it began."""

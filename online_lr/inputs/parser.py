@@ -1,5 +1,7 @@
 """Turn a block into records, once its file's dialect is known. Blocks can go in parallel."""
 
+import json
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,6 +48,12 @@ class Parser:
         texts = dict.fromkeys(filter(None, (self._key, *self._time, *self._where)))
         self.used = list(dict.fromkeys([*distinct, *texts]))
         self._read = CellReader(dialect, distinct, list(texts), self._where)
+        leaves = [dialect.paths[name][-1] for name in distinct if name in dialect.paths]
+        self._signs = [
+            re.compile(re.escape(json.dumps(leaf, ensure_ascii=False).encode()) + rb'\s*:\s*"?-?\d')
+            for leaf in leaves
+        ]
+        """A message that has all these numbers, but elsewhere, is no heartbeat."""
 
     def __call__(
         self, block: "Block", data: Content, skip: int, dialects: dict[int, Dialect]
@@ -56,13 +64,17 @@ class Parser:
         if repeats := self._repeats:
             values, faults = values[:, repeats], None if faults is None else faults[:, repeats]
         records = Records(values, reasons, faults, *self._interpret(cells.texts, reasons))
+        text = block.line if isinstance(data, bytes | pl.DataFrame) else data.line
+        for row in np.flatnonzero(reasons == Reason.CONTROL_MESSAGE) if self._signs else ():
+            message = text(int(row if cells.owners is None else cells.owners[row]))
+            if all(sign.search(message) for sign in self._signs):
+                reasons[row] = Reason.OTHER_LAYOUT
         rows = messages = np.flatnonzero(reasons != np.uint8(Reason.NOT_A_RECORD))
         if len(rows) < len(reasons):
             records = records[slice(skip, None) if len(rows) == len(reasons) - skip else rows]
         items = None
         if (owners := cells.owners) is not None:
             messages, items = owners[rows], rows - owners.searchsorted(owners[rows])
-        text = block.line if isinstance(data, bytes | pl.DataFrame) else data.line
         return Batch(records, self._columns, dialects, block, text, messages, items, block.count)
 
     def _interpret(

@@ -168,6 +168,8 @@ class Reader:
         if block.stream not in self._parsers:
             dialect = self._dialects[block.stream]
             self._parsers[block.stream] = Parser(dialect, self._columns, self._settings, block)
+        if self._decoder and "@key" in self._parsers[block.stream].used:
+            block.read_keys(self._decoder.keys)
         return partial(self._parsers[block.stream], block, self._text(block), skip, self._dialects)
 
 

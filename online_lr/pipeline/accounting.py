@@ -40,6 +40,7 @@ _ADVICE = {
     Reason.BAD_TIME: "Check --time and --dates.",
     Reason.LATE: "Sort a file with --order time. If each symbol has its own order, give --key.",
     Reason.STALE_PRICE: "Raise --max-age, or sample into --bar periods.",
+    Reason.OTHER_LAYOUT: "Give each layout a run of its own, or use a --group of topics.",
     Reason.FILTERED_OUT: "Check the values in --where, or the symbols of --join.",
     Reason.WARMING_UP: "The lags need more records than there are.",
     Reason.GAP: "The records are further apart than the horizon allows. See --max-gap.",
@@ -131,6 +132,9 @@ class Accounting:
         worst = min(model.targets, key=lambda target: target.counts.learned)
         counts, unseen_symbols = worst.counts, worst.features.unseen_symbols()
         if counts.learned:
+            control = counts.skipped.get(Reason.CONTROL_MESSAGE.text, 0)
+            if control >= max(MOST_HEARTBEATS, counts.learned / 4):
+                log.warning("%s messages have none of the columns that are used.", f"{control:,}")
             return self._check_first()
         if unseen_symbols:
             cause = f"No price came for {', '.join(map(repr, unseen_symbols))}."

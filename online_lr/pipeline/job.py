@@ -37,6 +37,8 @@ class Job:
     source: Input
     stop: threading.Event = field(default_factory=threading.Event)
     observers: Sequence[Observer] = ()
+    among_topics: bool = False
+    """Whether its topic is one of several that a group reads."""
 
 
 class Notifier:

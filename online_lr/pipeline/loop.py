@@ -141,6 +141,8 @@ class Loop(Generic[E]):
                 sinks["output"].write(rows)
             if settings.output_topic:
                 places = batch.block.locate(batch.messages[records])
+                if self._job.among_topics:
+                    places = {"topic": np.full(len(records), batch.block.name)} | places
                 places |= {} if batch.items is None else {"item": batch.items[records]}
                 sinks["topic"].write(rows.hstack(pl.DataFrame(places)))
 

@@ -25,19 +25,20 @@ class Reason(IntEnum):
     NESTED_TOO_DEEPLY = 8
     LATE = 9
     STALE_PRICE = 10
+    OTHER_LAYOUT = 11
     # The ordinary course of a feed.
-    FILTERED_OUT = 11
-    EMPTY_MESSAGE = 12
-    WARMING_UP = 13
-    JOINED = 14
-    MISSING_LABEL = 15
-    GAP = 16
-    OUTLIER = 17
-    STUCK = 18
-    IN_THE_HISTORY = 19
-    CONTROL_MESSAGE = 20
-    ZERO_WEIGHT = 21
-    NOT_A_RECORD = 22  # An empty row or a header. It goes no further than the reader.
+    FILTERED_OUT = 12
+    EMPTY_MESSAGE = 13
+    WARMING_UP = 14
+    JOINED = 15
+    MISSING_LABEL = 16
+    GAP = 17
+    OUTLIER = 18
+    STUCK = 19
+    IN_THE_HISTORY = 20
+    CONTROL_MESSAGE = 21
+    ZERO_WEIGHT = 22
+    NOT_A_RECORD = 23  # An empty row or a header. It goes no further than the reader.
 
     @property
     def text(self) -> str:

@@ -191,3 +191,11 @@ def test_arithmetic_without_spaces_is_read_as_in_a_replay(cli, topic):
     topic.create(2).send(feed, "symbol")
     result = cli(f"kafka {topic.name} {group_of(topic)} {task} --stop-at-end")
     assert result["models"] == cli(f"replay feed.csv {task}")["models"]
+
+
+def test_predictions_name_their_topic_where_there_are_several(cli, topic):
+    topic.create().send(frame(30))
+    words = f"'{topic.name}*' --brokers {topic.address} --group g-{topic.name} --stop-at-end"
+    cli(f"kafka {words} --target y --key @topic --output-topic out-{topic.name}")
+    rows = [json.loads(each.value) for each in topic.read(f"out-{topic.name}")]
+    assert [(row["topic"], row["offset"]) for row in rows] == [(topic.name, n) for n in range(30)]

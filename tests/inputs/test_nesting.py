@@ -176,3 +176,19 @@ def test_every_way_of_reading_a_message_agrees(cli, monkeypatch, shape):
             (cli(f"replay feed {TASK} --time time --output out.csv"), Path("out.csv").read_text())
         )
     assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize("more", ["", "--records trades"])
+def test_records_in_another_layout_are_bad_ones_and_no_heartbeats(cli, more):
+    flat = [{"x": n, "y": 2 * n} for n in range(30)]
+    messages = [*flat, {"subscribed": ["x", "y"]}, *({"trades": [each]} for each in flat)]
+    Path("feed").write_text("".join(json.dumps(each) + "\n" for each in messages))
+    result = cli(f"replay feed --target y --features x --rejects bad.csv {more}")
+    assert result["skipped"] == {"control message": 1, "other layout": 30}
+    assert Path("bad.csv").read_text().count("other layout") == 30
+
+
+def test_a_feed_that_stops_having_the_columns_gets_a_warning(cli):
+    messages = [{"x": n, "y": 2 * n} if n < 300 else {"a": n, "b": n} for n in range(600)]
+    Path("feed").write_text("".join(json.dumps(each) + "\n" for each in messages))
+    assert "300 messages have none" in cli.run("replay feed --target y --features x").err

@@ -285,3 +285,24 @@ def test_an_avro_file(cli):
             file, record(**dict.fromkeys("abcy", "double")), table.to_dicts(), "deflate"
         )
     assert cli("replay feed --target y") == cli("replay feed.csv --target y")
+
+
+@pytest.mark.parametrize("size", [5, 8])
+def test_keys_with_a_changing_schema_and_short_decimals(cli, topic, registry, size):
+    client, sender = SchemaRegistryClient({"url": registry.url}), topic.create().producer()
+    fixed = {"type": "fixed", "name": "F", "size": size, "logicalType": "decimal"}
+    values = record(x="double", y=fixed | {"precision": 9, "scale": 2})
+    keys = [record(symbol="string"), record(symbol="string", venue=["null", "string"])]
+    keys[1]["fields"][1]["default"] = None
+    value, *key = (AvroSerializer(client, json.dumps(each)) for each in (values, *keys))
+    of_key, of_value = (
+        SerializationContext(topic.name, f) for f in (MessageField.KEY, MessageField.VALUE)
+    )
+    for n in range(100):
+        name = key[n // 50]({"symbol": ["BTC", "ETH"][n % 2]}, of_key)
+        sender.send(topic.name, value({"x": n, "y": Decimal(n) * Decimal("-0.25")}, of_value), name)
+    sender.flush()
+    task = f"--schema-registry {registry.url} --target y --features x --key @key --learner rls"
+    models = cli(f"kafka {topic.words} {task} --stop-at-end")["models"]
+    assert [(each["key"], each["learned"]) for each in models] == [("BTC", 50), ("ETH", 50)]
+    assert models[0]["coefficients"]["x"] == pytest.approx(-0.25)

@@ -97,7 +97,8 @@ class Avro(Codec):
         else:
             raise _NotPlain
         if logical == "decimal" and kind["precision"] <= 38 and kind.get("size", 1) <= 16:
-            plain |= {"logicalType": logical, "precision": 38, "scale": kind.get("scale", 0)}
+            digits = len(str(2 ** (8 * kind.get("size", 16) - 1))) - 1
+            plain |= {"logicalType": logical, "precision": digits, "scale": kind.get("scale", 0)}
             step, self._leaves[path] = step if name == "fixed" else (BYTES, 1, 15), True
         elif logical in _TIMES and step[0] == NUMBER:  # Within Python's years.
             step = NUMBER, -700_000 * _TIMES[logical], 2_900_000 * _TIMES[logical]

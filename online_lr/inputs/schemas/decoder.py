@@ -1,10 +1,12 @@
 """Give each message of a block its codec. In Confluent's framing, a message begins with a zero byte
 and the four of its schema's id."""
 
+import json
 import re
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +15,7 @@ import polars as pl
 from consumers.lines import gather
 from consumers.source import Block
 from online_lr.inputs.formats import numbers
-from online_lr.inputs.formats.documents import Path
+from online_lr.inputs.formats.documents import Path, leaves
 from online_lr.inputs.schemas.codec import Codec, Schema
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
@@ -96,6 +98,7 @@ class Decoder:
         """`plain` is for the messages that are not framed."""
         self.registry, self._plain = registry, plain
         self._codecs: dict[int, Codec] = {}
+        self._of_keys: dict[int, Codec | None] = {}
         self._unknown = Counter[int]()
 
     @classmethod
@@ -138,6 +141,31 @@ class Decoder:
                         f"{place} and others need schema {number}, which {self.registry} lacks."
                     )
         return self._codecs.get(number)
+
+    def keys(self, lines: bytes) -> bytes:
+        """A block's keys, with those that have a schema as their values, joined by slashes."""
+        if not (self.registry and b"0x00" in lines):
+            return lines
+        keys = lines.split(b"\n")
+        return b"\n".join(map({key: self._key(key) for key in set(keys)}.__getitem__, keys))
+
+    def _key(self, spelled: bytes) -> bytes:
+        assert self.registry
+        if not re.fullmatch(rb"0x00([0-9a-f]{2}){5,}", spelled):
+            return spelled
+        message = bytes.fromhex(spelled[2:].decode())
+        if (number := int.from_bytes(message[1:FRAME])) not in self._of_keys:
+            schema = self.registry.schema(number)
+            self._of_keys[number] = compiled(schema, f"number {number}") if schema else None
+        if codec := self._of_keys[number]:
+            body = np.frombuffer(message, np.uint8)[FRAME:].copy()
+            with suppress(Exception):  # It only looks framed.
+                ((codec, _, before),) = codec.framed(body, np.zeros(1, int), np.array([len(body)]))
+                value = json.loads(codec.document(body[before:].tobytes()))
+                parts = [each for _, each in leaves({"key": value}) if each not in (None, "")]
+                if (text := "/".join(map(str, parts))).isprintable():
+                    return text.encode()
+        return spelled
 
     @property
     def is_up(self) -> bool:
