@@ -126,6 +126,7 @@ class Reader:
         self._parsers, self.doubt = {}, None
         if (facts := dialect.describe()) != self._said and not self._quiet:
             self._said = facts
+            facts = facts.replace("JSON", "messages by their schema") if self._decoder else facts
             log.info("Reading %s: %s.", blocks[0].name, facts)
         for block in blocks:
             if not block.sample and (skip < block.count or block.are_messages):

@@ -49,7 +49,7 @@ from online_lr.utils.vectors import padded
 MAX_FEATURES = 4096
 MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given several records at once."""
-EMPTY, NO_THETAS = np.zeros(0, np.int64), np.zeros((0, 0))
+EMPTY, NO_THETAS = np.zeros(0, np.int64), np.zeros((0, 1))
 
 _ADDED_UP = [f"score.{name}" for name in ("scored", "targets", "filling", *SUMS)]
 _ADDED_UP += [f"score.filling_{name}" for name in SUMS]

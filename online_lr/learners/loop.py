@@ -56,7 +56,7 @@ def run(
         context = Context(
             memory.parameters[0], *own, x.shape[1], rows[i % STAGED], work, memory.history, key
         )
-        _take(learner, memory, context, step, thetas[:, _nth(order, i)])
+        _take(learner, memory, context, step, thetas[:, _nth(order, i) * (len(thetas) > 0)])
         prediction = step.prediction
         if step.flag == Flag.DIVERGED:
             return math.inf

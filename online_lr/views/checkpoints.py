@@ -136,6 +136,6 @@ def rollback(result: RolledBack) -> Parts:
 
 
 def forget(result: Forgotten) -> Parts:
-    yield line(f"Forgot {listed(result.forgotten)}. {len(result.models):,} models are left.")
+    yield line(f"Forgot {listed(result.forgotten)}. Models left: {len(result.models):,}.")
     if result.undo:
         yield line(f"To undo this, roll back --to {result.undo}.")

@@ -8,7 +8,10 @@ import pytest
 from scipy import stats
 
 from online_lr import compare
+from online_lr.batch.compare import live
 from online_lr.cli.commands import DEMO_FILE
+from online_lr.inputs.sources import Input
+from online_lr.settings.options import from_python
 from tests.support import DATA, frame, least_squares, needs_data, pair, rmse, theta, ticks
 
 
@@ -179,10 +182,10 @@ def test_a_list_is_chosen_from_on_the_earlier_half_and_judged_on_the_later(cli):
     chosen = tried[result["choice"]["options"]]
     assert result["contenders"]["online"]["rmse"] == pytest.approx(chosen["rmse"])
     assert result["scored"] == 2000 and result["headline"]["winner"] != "online"
-    live = result["choice"]["command"]
-    again = cli(live.replace("online-lr tail", "replay"))
+    command = result["choice"]["command"]
+    again = cli(command.replace("online-lr tail", "replay"))
     assert theta(again) == theta(result) and again["learned"] == result["learned"]
-    assert live in cli.run(f"compare {task} --learner rls --half-life 5,none,1e6 --window 8").out
+    assert command in cli.run(f"compare {task} --learner rls --half-life 5,none,1e6 --window 8").out
 
 
 def test_each_learner_gets_its_own_options_and_one_that_diverges_is_out(cli):
@@ -298,3 +301,12 @@ def test_the_report_stays_small_and_marks_a_drift(cli):
     cli("compare feed.parquet --target y --report page.html")
     assert Path("page.html").stat().st_size < 400_000
     assert re.search(r"ADWIN found [1-9] change", Page("page.html").text)
+
+
+def test_the_printed_command_has_no_secret():
+    urls = {
+        "schema_registry": "https://me:hu@sh@a:1,https://me:hush@b",
+        "token_url": "https://c/t?k=hush",
+    }
+    command = live.command(Input("kafka", ("t",)), from_python({"brokers": "k:1", **urls}))
+    assert "https://a:1,https://b" in command and "https://c/t" in command and "sh" not in command

@@ -1,6 +1,7 @@
 """Between a comparison and a live model: judging a saved one, and the command for a new one."""
 
 import logging
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -58,8 +59,18 @@ def command(source: Input, settings: Settings) -> str:
     """That reads this source live. It has none of the model's options yet."""
     names = [name for name in FORM_OPTIONS if name not in SOURCES["replay"].options]
     if source.kind == "kafka":
+        settings = replace(
+            settings,
+            schema_registry=_without_secrets(settings.schema_registry),
+            token_url=_without_secrets(settings.token_url),
+        )
         words, names = ["kafka", *source.names], [*names, *names_of(Brokers, Schemas)]
     else:
         can_be_tailed = source.files and Path(source.names[-1]).suffix.lower() in _TAILED
         words = ["tail", source.names[-1] if can_be_tailed else "FEED"]
     return f"{shlex.join(words)} {as_typed(settings, names)}".strip()
+
+
+def _without_secrets(urls: str | None) -> str | None:
+    """An address may hold a login, or a key in its query."""
+    return urls and re.sub(r"(?<=://)[^/]*@|\?[^,]*", "", urls)
