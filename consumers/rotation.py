@@ -117,6 +117,8 @@ def successors(live: Path, mark: Mark, old: LogFile | None) -> tuple[list[LogFil
         file
         for file in _open(path for path in listing if path != live)
         if file.modified >= mark.since and not (current and file.inode == current.inode)
+        # The next file may be made ready before a link moves to it. Soon it would look rotated.
+        if not (current and not file.is_compressed and file.is_start_of(current))
         if scheme.by_number(file.path)
         or (_tag(file.path, file.inode) not in mark.bystanders and file.form() in forms)
     ]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from consumers import rotation
 from tests.consumers.test_tail import Follower, append, numbered
 from tests.support import frame, saved_records, stop, until
 
@@ -116,6 +117,25 @@ def test_rotations_that_race_the_reader_and_its_restarts(style):
     for turn in itertools.takewhile(lambda _: thread.is_alive(), itertools.count()):
         follower.poll() if turn % 20 else follower.restart()
     assert records(follower) == list(range(300))
+
+
+def test_a_file_that_is_ready_before_the_link_moves_to_it_does_not_jump_the_queue(monkeypatch):
+    logger, successors = Logger("link"), rotation.successors
+    logger.write(5)
+    (follower := Follower("feed.csv")).poll()
+    logger.rotate(), logger.write(5)
+    append("day3.csv", "n,x\n")
+
+    def then_the_logger_moves_on(*arguments):
+        found = successors(*arguments)
+        monkeypatch.setattr(rotation, "successors", successors)
+        append("day4.csv", "n,x\n")
+        for name in ("day3.csv", "day4.csv"):
+            os.symlink(name, "next"), os.replace("next", "feed.csv"), logger.write(5)
+        return found
+
+    monkeypatch.setattr(rotation, "successors", then_the_logger_moves_on)
+    assert records(follower) == list(range(20))
 
 
 def test_older_files_are_not_read_and_a_file_that_is_gone_is_reported(caplog):
