@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from online_lr.batch.compare.answer import BASELINES, percent
+from online_lr.batch.compare.verdict import LEVEL
 from online_lr.learners.scores import RECENT
 from online_lr.schema.results import (
     MEAN,
@@ -93,7 +94,7 @@ GAIN = "A gain is the share by which the online RMSE is lower, in a typical peri
 def verdict(test: Verdict) -> list[str]:
     """The cells under `VERDICT`."""
     low, high = (percent(each, "+") for each in test.gain_interval)
-    is_mixed = test.winner is None and test.adjusted_p_value < 0.05
+    is_mixed = test.winner is None and test.adjusted_p_value < LEVEL
     return [
         test.against,
         "mixed" if is_mixed else test.verdict,

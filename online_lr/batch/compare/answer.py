@@ -2,6 +2,7 @@
 
 import math
 
+from online_lr.batch.compare.verdict import LEVEL
 from online_lr.schema.results import MEAN, NO_CHANGE, ONLINE, Verdict
 
 BASELINES = {NO_CHANGE: '"no change"', MEAN: "the mean so far"}
@@ -22,7 +23,7 @@ def answer(baseline: Verdict, best: Verdict, refits: int, refit_beats_baseline: 
         return f"Refit offline instead: the online error is {gap(best)} than that of {rival}."
     if baseline.winner != ONLINE:
         return f"Prefer a refit: {rival} beats {naive}, and the online model is not shown to."
-    if best.adjusted_p_value < 0.05:
+    if best.adjusted_p_value < LEVEL:
         return f"It is mixed: online and {rival} each win, one most periods and one overall."
     won = f" It wins {round(best.periods_won * best.periods)} of {best.periods} periods."
     tie = f"Either will do: the online model beats {naive}, and cannot be told from {rival}."

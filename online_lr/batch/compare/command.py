@@ -16,7 +16,7 @@ from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.spool import Spools
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model, ReadWhole
-from online_lr.schema.counts import Counts
+from online_lr.schema.counts import NOT_LEARNED, Counts
 from online_lr.schema.results import (
     HINDSIGHT,
     ONLINE,
@@ -175,8 +175,8 @@ def _tally(comparison: Comparison, fit: Fit, chosen: int, scored: Array, periods
 
 def _online(model: Model[Comparison], chosen: Candidate) -> Result[OnlineModel]:
     """As a `replay` with the chosen settings would give it."""
-    leading = model.targets[0].estimator.counts
-    others = {n: count for n, count in model.counts.skipped.items() if n not in leading.skipped}
+    of_learner = {reason.text for reason in NOT_LEARNED.values()}
+    others = {n: count for n, count in model.counts.skipped.items() if n not in of_learner}
     counts = Counts(model.counts.records, 0, others) + chosen.counts
     models = chosen.bank.results(model.columns, model.features.keys)
     return Result.of(counts, model.columns.target, models, chosen.settings.learner)

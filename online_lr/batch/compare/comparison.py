@@ -74,8 +74,6 @@ class Comparison:
         """By a contender's name, or by a candidate."""
         self.scored = np.zeros(0, np.int64)
         """For each key."""
-        self.counts = Counts()
-        """Of the flags that the steps were given."""
         self._confirmed: list[int] = []
         """The places in the spool of absurd records that have turned out to be real."""
         self._doubted: dict[int, list[int]] = {}
@@ -133,9 +131,7 @@ class Comparison:
         for trace in self.traces:
             trace.look(steps, [each for _, each in answers])
 
-        is_label = steps["action"] != Action.FORECAST
-        self.counts.add_flags(steps["flag"][is_label])
-        labelled = is_label & (steps["flag"] <= Flag.ABSURD)
+        labelled = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.ABSURD)
         columns = np.ascontiguousarray(x.T)
         calls = [partial(self._run_team, team, steps, columns, table) for team in self._teams]
         calls.append(partial(self._timed, HINDSIGHT, self.hindsight.add, steps, x, labelled))
