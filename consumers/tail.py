@@ -24,6 +24,7 @@ REMEMBERED = 30
 """Retired files."""
 HEADING = 50
 """The most lines that a title and a header take."""
+ROTATION_SECONDS = 5
 NONE_YET = -1
 """The stream of a mark that stands in until the first file appears."""
 _BROKEN = b'"The rest of a line that was too long, or was read unfinished\n'
@@ -272,6 +273,12 @@ class Tail(Source):
 
     def _marks(self, but: _Followed | None = None) -> list[Mark]:
         return self._retired + [each.cursor.mark() for each in self._followed if each is not but]
+
+    @property
+    def is_up(self) -> bool:
+        """A rotation takes the file away for a moment."""
+        was_read = self._followed and time.monotonic() - self._active < ROTATION_SECONDS
+        return bool(was_read) or self._path.exists()
 
     def lag(self) -> tuple[int, str]:
         followed, coming = list(self._followed), list(self._coming)

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from online_lr.cli.commands import DEMO_FILE
+from online_lr.cli.demo import FILE as DEMO_FILE
 from online_lr.schema.counts import Reason
 from online_lr.settings.options import OPTIONS, spell
 from tests.support import ROOT, saved_records, stop, theta, until

@@ -15,6 +15,7 @@ from typing import Any
 
 from online_lr.checkpoint import folder, history
 from online_lr.checkpoint.contents import Checkpoint
+from online_lr.cli import demo as rates
 from online_lr.inputs.sources import SOURCES, Input
 from online_lr.pipeline.job import Job, Observer
 from online_lr.schema.results import Inspected, Value
@@ -25,8 +26,6 @@ from online_lr.utils.files import same_file
 from online_lr.views.monitor import Monitor
 
 log = logging.getLogger(__name__)
-
-DEMO_FILE = Path(__file__).parents[1] / "data" / "ecb_rates.csv"
 
 
 @dataclass(frozen=True)
@@ -64,25 +63,26 @@ def invocation(arguments: Namespace, given: dict[str, Any], stop: threading.Even
 
 @contextmanager
 def _job(call: Invocation, source: Input, settings: Settings, live: bool = False) -> Iterator[Job]:
-    """One that shows its progress, or if it is `live` its models, and serves its metrics."""
+    """One that shows its progress, or if it is `live` its models, and serves what is asked for."""
     source.check(settings)
     # On import, polars hooks SIGINT to abort whatever it is doing. A stop must be ours alone.
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
     title = f"{source.kind} {source}" + (f", group {settings.group}" if settings.group else "")
-    rows_on_terminal = settings.output == "-" and sys.stdout.isatty()
+    title = rates.TITLE if call.arguments.command == "demo" else title
+    is_quiet = settings.log_format == "json" or (settings.output == "-" and sys.stdout.isatty())
     with ExitStack() as stack:
-        observers: list[Observer] = [stack.enter_context(Monitor(title, live, rows_on_terminal))]
-        if settings.metrics_port is not None:
-            from online_lr.views.metrics import serving
+        observers: list[Observer] = [stack.enter_context(Monitor(title, live, is_quiet))]
+        if settings.serve is not None or settings.metrics_port is not None:
+            from online_lr.web.api import serving
 
-            observers.append(
-                stack.enter_context(serving(settings.metrics_host, settings.metrics_port))
-            )
+            observers.append(stack.enter_context(serving(title, settings)))
         yield Job(source, call.stop, observers)
 
 
 def _learn(call: Invocation, source: Input, settings: Settings) -> Value:
     learn: Callable[[Job, Settings], Value]
+    check: Callable[[Job, Settings], Value]
+    _check_access(settings)
     if source.kind == "kafka" and settings.output_topic in source.names:
         raise UsageError("--output-topic is a topic that this run reads.")
     if (
@@ -92,11 +92,35 @@ def _learn(call: Invocation, source: Input, settings: Settings) -> Value:
     ):
         raise UsageError(f"With {source.kind}, --brokers needs --output-topic.")
     if settings.group:
-        from online_lr.group.worker import work as learn
+        from online_lr.group.command import check
+        from online_lr.group.command import work as learn
     else:
+        from online_lr.pipeline.check import check
         from online_lr.pipeline.online import learn
+    if getattr(call.arguments, "check", False):
+        source.check(settings)
+        return check(Job(source, call.stop), settings)
     with _job(call, source, settings, source.is_live) as job:
         return learn(job, settings)
+
+
+def _check_access(settings: Settings) -> None:
+    if settings.serve is not None:
+        from online_lr.web.server import check_access
+
+        check_access(settings.serve_host)
+
+
+def _check_report(page: str, taken: list[str]) -> None:
+    if any(same_file(page, name) for name in taken) or page.endswith(".olr"):
+        raise UsageError(f"--report {page} would overwrite a file that this run uses.")
+    if os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK):
+        raise UsageError(f"Cannot write {page}: it must be a file in a folder that can be written.")
+
+
+def _write_report(page: str, text: str) -> None:
+    Path(page).write_text(text, "utf-8", errors="replace")
+    log.info("Wrote %s.", page)
 
 
 def _offline(call: Invocation, **defaults: Any) -> tuple[Input, Settings]:
@@ -116,7 +140,12 @@ def demo(call: Invocation) -> Value:
         "Learning the krone (NOK) from six other daily rates against the euro.\n"
         "Source: European Central Bank, euro reference rates."
     )
-    return _learn(call, Input("replay", (str(DEMO_FILE),)), call.settings(target="NOK"))
+    if not call.arguments.live:
+        return _learn(call, Input("replay", (str(rates.FILE),)), call.settings(target="NOK"))
+    log.info("Playing %d days a second. Stop it with Ctrl-C.", rates.DAYS_A_SECOND)
+    with rates.playing() as feed:
+        settings = call.settings(target="NOK", serve=0, state=str(feed.with_name("state")))
+        return _learn(call, Input("tail", (str(feed),)), settings)
 
 
 def publish(call: Invocation) -> Value:
@@ -162,10 +191,8 @@ def compare(call: Invocation) -> Value:
         source, settings = live.as_learned(model, source, settings)
     if not source.names:
         raise UsageError("Name a file or a topic, or a saved model with --state.")
-    if page and any(same_file(page, name) for name in source.files):
-        raise UsageError(f"--report {page} would overwrite a file that this run uses.")
-    if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
-        raise UsageError(f"Cannot write {page}: it must be a file in a folder that can be written.")
+    if page:
+        _check_report(page, source.files)
     with _job(call, source, settings) as job:
         request = Request(
             settings, own.lists, live.command(source, settings), own.river, bool(page)
@@ -174,11 +201,10 @@ def compare(call: Invocation) -> Value:
     if model:
         live.say_how_alike(model, findings.result)
     if page:
-        from online_lr.views.report import render
+        from online_lr.views.pages.report import render
 
         name = Path(source.names[0]).name if len(source.names) == 1 else str(source)
-        Path(page).write_text(render(name, findings), "utf-8", errors="replace")
-        log.info("Wrote %s.", page)
+        _write_report(page, render(name, findings))
     return findings.result
 
 
@@ -213,7 +239,34 @@ def inspect(call: Invocation) -> Value:
             result = history.in_folder(folder.Folder(path), result, own.at is None, own.history)
     if own.save:
         folder.write_file(Path(own.save), checkpoint)
+    if own.report or settings.serve is not None:
+        _browse(call, settings, checkpoint)
     return result
+
+
+def _browse(call: Invocation, settings: Settings, newest: Checkpoint) -> None:
+    from online_lr.views.pages.kept import FolderPage, KeptPage, LatestPage
+
+    own = call.arguments
+    _check_access(settings)
+    if own.report:
+        _check_report(own.report, [own.path] if own.path else [])
+    if own.path and os.path.isdir(own.path):
+        page: KeptPage = FolderPage(Path(own.path))
+    else:
+        title = own.path or f"group {settings.group}"
+        page = LatestPage(
+            title, newest, lambda: _of_group(settings) or folder.read_file(Path(title))
+        )
+    if own.report:
+        _write_report(own.report, page.as_file())
+    if settings.serve is not None:
+        from online_lr.web import pages, server
+
+        page.overview()
+        with server.serving(pages.routes(page), settings.serve_host, settings.serve) as address:
+            log.info("Serving the page at %s/%s", address, f"#at={own.at}" if own.at else "")
+            call.stop.wait()
 
 
 def diff(call: Invocation) -> Value:

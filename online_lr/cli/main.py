@@ -10,15 +10,14 @@ import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NoReturn
 
-from online_lr.cli import parser
-from online_lr.utils.errors import RunError, UsageError, safe
+from online_lr.cli import logs, parser
+from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.memory import keep_freed_blocks
 
-_LOGGERS = ("online_lr", "consumers")
+log = logging.getLogger(__name__)
 
 
 def entry() -> NoReturn:
@@ -36,25 +35,28 @@ def entry() -> NoReturn:
 
 
 def main(words: list[str], stop: threading.Event | None = None) -> int:
-    try:
-        arguments, given = parser.parse(words)
-        with _logging():
-            _run(arguments, given, stop or threading.Event())
-    except UsageError as error:
-        return _fail(error, 2)
-    except BrokenPipeError:  # Whoever read our output has had enough, as `head` does.
-        return 1
-    except MemoryError:
-        return _fail("Out of memory. Earlier checkpoints are unharmed.", 1)
-    except (RunError, OSError) as error:
-        return _fail(error, 1)
+    with logs.shown() as messages:
+        messages.as_json = "--log-format=json" in "=".join(words)  # Even if they cannot be parsed.
+        try:
+            _run(*parser.parse(words), stop or threading.Event(), messages)
+        except UsageError as error:
+            return _fail(error, 2)
+        except BrokenPipeError:  # Whoever read our output has had enough, as `head` does.
+            return 1
+        except MemoryError:
+            return _fail("Out of memory. Earlier checkpoints are unharmed.", 1)
+        except (RunError, OSError) as error:
+            return _fail(error, 1)
     return 0
 
 
-def _run(arguments: Namespace, given: dict[str, object], stop: threading.Event) -> None:
+def _run(
+    arguments: Namespace, given: dict[str, object], stop: threading.Event, messages: logs.Messages
+) -> None:
     from online_lr.cli.commands import COMMANDS, invocation
 
     call = invocation(arguments, given, stop)
+    messages.as_json = call.given.get("log_format") == "json"
     result = COMMANDS[arguments.command](call)
     if call.as_json:
         print(json.dumps(result.as_json()), flush=True)
@@ -65,8 +67,7 @@ def _run(arguments: Namespace, given: dict[str, object], stop: threading.Event) 
 
 
 def _fail(cause: object, status: int) -> int:
-
-    print(f"Error: {safe(cause, lines=True)}", file=sys.stderr)
+    log.error("%s", cause)
     return status
 
 
@@ -86,23 +87,3 @@ def _stop_on_signals(stop: threading.Event) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, handle)
-
-
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        with suppress(OSError):
-            sys.stderr.write(prefix + safe(record.getMessage(), lines=True) + "\n")
-
-
-@contextmanager
-def _logging() -> Iterator[None]:
-    handler = _Messages()
-    for name in _LOGGERS:
-        logging.getLogger(name).setLevel(logging.INFO)
-        logging.getLogger(name).addHandler(handler)
-    try:
-        yield
-    finally:
-        for name in _LOGGERS:
-            logging.getLogger(name).removeHandler(handler)

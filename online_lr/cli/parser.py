@@ -13,7 +13,7 @@ from online_lr.utils.errors import UsageError, suggest
 Parser: TypeAlias = argparse.ArgumentParser
 
 _READING = (o.Task, o.Learning, o.Form, o.Checks)
-_ONLINE = (*_READING, o.Saving, o.Expiring, o.Output)
+_ONLINE = (*_READING, o.Saving, o.Expiring, o.Output, o.Serving)
 _KAFKA = (*_ONLINE, o.Live, o.Brokers, o.Schemas, o.Topic, o.Group)
 _SINGLE = (*o.MODEL_OPTIONS, "state", "output", "rejects", "output_topic", "group")
 _FILES = "CSV, JSON, Parquet, Feather, Avro or Excel; - is stdin"
@@ -42,9 +42,14 @@ def _declare(command: str, parser: Parser) -> None:
     """Give a command its own arguments, and the groups of options that it takes."""
     add = parser.add_argument
     add("--json", action="store_true", help="print the result as one JSON object")
+    if command in ("run", "replay", "tail", "kafka"):
+        add(
+            "--check", action="store_true", help="try the settings, source and state; write nothing"
+        )
     match command:
         case "demo":
-            _add(parser, o.Learning, o.Saving, o.Output)
+            add("--live", action="store_true", help="play them as a feed, and serve the page")
+            _add(parser, o.Learning, o.Saving, o.Output, o.Serving)
         case "run":
             add("config", nargs="?", default="config.yaml", metavar="CONFIG")
             _add(parser, *_KAFKA)
@@ -100,7 +105,14 @@ def _declare(command: str, parser: Parser) -> None:
             add("--at", type=whole, metavar="N", help="checkpoint N rather than the newest")
             add("--history", action="store_true", help="list and plot the kept checkpoints")
             add("--save", metavar="FILE", help="write what is shown as one checkpoint file")
-            _add(parser, o.Group, o.Brokers, without="session_timeout")
+            add("--report", metavar="FILE.html", help="write the page of --serve as one file")
+            _add(
+                parser,
+                o.Serving,
+                o.Group,
+                o.Brokers,
+                without="session_timeout metrics_port metrics_host",
+            )
         case "diff":
             add("which", nargs="+", metavar="A B", help="two files or folders, or two numbers")
             add("--state", dest="folder", metavar="DIR", help="the folder that has those numbers")
@@ -115,6 +127,7 @@ def _declare(command: str, parser: Parser) -> None:
             add("inputs", nargs="+", metavar="STATE FILE", help=f"{_STATE}; none with --group")
             add("--carry-on", action="store_true", help="let lags reach back into the learned feed")
             _add(parser, o.Output, o.Form, o.Checks, o.Group, o.Brokers, without="session_timeout")
+    _add(parser, o.Logging)
 
 
 def _add(parser: Parser, *groups: type, without: str = "") -> None:

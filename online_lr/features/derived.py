@@ -36,7 +36,8 @@ class Derived:
         self._known: dict[Expression, Floats] = {}
 
     @np.errstate(all="ignore")
-    def __call__(self, values: Floats, keys: Array, times: Array) -> Computed:
+    def __call__(self, values: Floats, keys: Array, times: Array, peek: bool = False) -> Computed:
+        """To `peek` is to take each row as its key's next, and to remember none."""
         self._known = dict(zip(self._inputs, values.T, strict=True))
         known = self._known
         early, formula = np.zeros(len(keys), bool), self._formula
@@ -53,9 +54,9 @@ class Derived:
             elif compute := FUNCTIONS[call.function].compute:
                 known[call] = compute(*arguments)
             else:
-                known[call] = np.empty(len(keys))
-                self.windows[call](
-                    dense(arguments[0]), keys, np.require(times, None, ["C", "W"]), known[call]
+                known[call], window = np.empty(len(keys)), self.windows[call]
+                (window.peek if peek else window)(
+                    dense(arguments[0]), keys, dense(times), known[call]
                 )
             if call.n:
                 early |= np.isnan(known[call]) & (call.function == "lag" or is_usable(arguments[0]))

@@ -34,6 +34,9 @@ class Keys:
     def names(self) -> list[str]:
         return list(self._numbers)
 
+    def get(self, name: str) -> int | None:
+        return self._numbers.get(name)
+
     def find(self, keys: "pl.Series") -> Array:
         """Each key's number, or -1."""
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.

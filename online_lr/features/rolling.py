@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from online_lr.features.windows import Window
+from online_lr.features.windows import Window, numbered
 from online_lr.settings.values import Span
 from online_lr.utils import rings
 from online_lr.utils.arrays import LARGEST, Array, Arrays, Floats, Struct, fields, fill, grown
@@ -45,6 +45,10 @@ class Rolling(Window):
         _roll(
             self._kind, self.span.micros, self._rings.pool, self._stacks, (x, keys, times), result
         )
+
+    def _try(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        copy = self._rings.only(keys).pool, self._stacks.take(keys)
+        _roll(self._kind, self.span.micros, *copy, (x, numbered(keys), times), result)
 
 
 @kernel

@@ -16,7 +16,17 @@ from online_lr.schema.counts import Reason
 from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.steps import STEP, Action
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array, Arrays, fields, fill, grown, is_usable, under, usable_rows
+from online_lr.utils.arrays import (
+    Array,
+    Arrays,
+    Floats,
+    fields,
+    fill,
+    grown,
+    is_usable,
+    under,
+    usable_rows,
+)
 from online_lr.utils.jit import kernel
 
 MAX_AGE = 60 * 10**6
@@ -67,6 +77,8 @@ class Features:
         self.formula = Formula(columns, joined=bool(settings.join))
         features, target = self.formula.features, self.formula.target
         names = names_in(*self.formula.needed, target) if settings.join else columns.present
+        self.inputs = names
+        """The columns of numbers; or with a join, the symbols."""
         self._keyed, self._timed = bool(settings.key), columns.timed
         self._has_target = not columns.absent
         self._bar = settings.bar.micros if settings.bar else 0
@@ -100,6 +112,9 @@ class Features:
     def key_count(self) -> int:
         """With no `--key`, there is one that has no name."""
         return len(self._keys) if self._keyed else 1
+
+    def number(self, key: str) -> int | None:
+        return self._keys.get(key) if self._keyed else None
 
     @property
     def slot_count(self) -> int:
@@ -151,6 +166,16 @@ class Features:
             why = why[~unusable]
         return self._examples(rows, why)
 
+    def peek(self, values: Floats, keys: Array, times: Array) -> tuple[Array, Floats, Array]:
+        """Steps that predict each row of `inputs` as its key's next, and their features; and the
+        rows that are too early for a window. No time counts as earlier than the key's latest."""
+        latest = self._clocks["latest"]
+        times = np.maximum(times, latest.max() * (self._bar or 1) if self._join else latest[keys])
+        x, y, _, early = self._derived(values, keys, times, peek=True)
+        _to_learn(keys, times, dense(y), steps := np.empty(len(keys), STEP))
+        steps["action"] = Action.FORECAST if self._horizon else Action.PREDICT
+        return steps, x, early
+
     def _drop_late(self, rows: _Rows) -> None:
         late = np.empty(len(rows.index), bool)
         if self._bar:  # Within the open bar, order does not matter.
@@ -167,7 +192,7 @@ class Features:
                 steps["weight"] = rows.weights[causes]
         else:
             steps, x, index, dropped = np.empty(len(rows.index), STEP), rows.values, rows.index, {}
-            _to_learn(rows.keys, np.require(rows.times, None, ["C", "W"]), dense(rows.y), steps)
+            _to_learn(rows.keys, dense(rows.times), dense(rows.y), steps)
             if rows.weights is not None:
                 steps["weight"] = rows.weights
             # With no target a record is still predicted, but it teaches nothing.

@@ -13,6 +13,8 @@ from online_lr.utils.jit import kernel
 _EMA = ("mean", "last", "low", "high", "typical_move", "held")
 EMA = np.dtype([("seen", "i8"), *((name, "f8") for name in _EMA)])
 ABSURD_MOVE = 100.0
+MOST_COPIED = 1 << 18
+"""Values at a time, to `peek`."""
 
 
 class Window(ABC):
@@ -33,16 +35,30 @@ class Window(ABC):
     @abstractmethod
     def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None: ...
 
+    @abstractmethod
+    def _try(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        """A call on a copy of the state for each of the `keys`."""
+
+    def peek(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        """What each value would give if it were its key's next. Nothing is remembered."""
+        size = max(MOST_COPIED // int(self.span.records or MOST_COPIED // 16), 1)
+        for at in range(0, len(x), size):
+            self._try(*(each[at : at + size] for each in (x, keys, times, result)))
+
 
 class Lag(rings.Rings, Window):
     """The value n usable values ago."""
 
     def __init__(self, span: Span, guard: bool) -> None:
         super().__init__(1, int(span.records))
+        self.span = span
 
     def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
         self.expect(len(x))
         _lag(x, keys, self.pool, result)
+
+    def _try(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        _lag(x, numbered(keys), self.only(keys).pool, result)
 
 
 class Ema(Window):
@@ -62,10 +78,18 @@ class Ema(Window):
     def __call__(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
         _ema(x, keys, 2 / (self.span.records + 1), self.guard, self._states, result)
 
+    def _try(self, x: Floats, keys: Array, times: Array, result: Floats) -> None:
+        states = self._states.take(keys)
+        _ema(x, numbered(keys), 2 / (self.span.records + 1), self.guard, states, result)
 
-def dense(x: Floats) -> Floats:
+
+def numbered(keys: Array) -> Array:
+    return np.arange(len(keys), dtype=keys.dtype)
+
+
+def dense(x: Array) -> Array:
     """One layout for every call, so that each kernel is compiled once."""
-    return np.require(x, np.float64, ["C", "W"])
+    return x if x.flags.carray else np.array(x, order="C")
 
 
 @kernel

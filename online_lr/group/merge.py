@@ -78,7 +78,9 @@ def _of_one_target(parts: Sequence[Checkpoint]) -> Checkpoint:
     return first.replace(arrays=arrays)
 
 
-def _position(parts: list[Position]) -> Position:
+def _position(parts: list[Position]) -> Position | None:
+    if not parts:
+        return None
     ids = {topic: its for each in parts for topic, its in each["topic_ids"].items()}
     whole = parts[0] | {"topic": str(Subscription(tuple(ids))), "topic_ids": ids}
     for field in ("offsets", "epochs"):

@@ -2,8 +2,6 @@
 
 import logging
 import threading
-import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -17,7 +15,7 @@ from online_lr.group.changelog import Changelog
 from online_lr.group.manifest import Agreement, Manifest
 from online_lr.inputs.sources import Input
 from online_lr.learners.bank import Bank
-from online_lr.pipeline.job import Health, Job
+from online_lr.pipeline.job import Job, Run
 from online_lr.pipeline.loop import Loop
 from online_lr.pipeline.session import Store, session
 from online_lr.schema.results import OnlineModel, Result
@@ -25,8 +23,6 @@ from online_lr.settings import Settings
 from online_lr.utils.errors import RunError
 
 log = logging.getLogger(__name__)
-
-STALLED_SECONDS = 10
 
 
 class Overruled(Exception):
@@ -61,7 +57,7 @@ class PartitionTask(threading.Thread):
         self.error: BaseException | None = None
         self.loop: Loop[Bank] | None = None
         """Set once the run has ended and its last checkpoint is committed."""
-        self.latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
+        self.latest: tuple[Result[OnlineModel], Run] | None = None
 
     def run(self) -> None:
         job, group = self._job, str(self._settings.group)
@@ -102,10 +98,5 @@ class PartitionTask(threading.Thread):
         self._manifest.claim(self.seat, checkpoint.keys)
         changelog.write(checkpoint.replace(extra=self._extra))
 
-    def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
-        deadline = time.monotonic() + STALLED_SECONDS
-
-        def health_now() -> Health:
-            return health() if time.monotonic() < deadline else health()._replace(is_up=False)
-
-        self.latest = result, health_now
+    def __call__(self, result: Result[OnlineModel], run: Run) -> None:
+        self.latest = result, run

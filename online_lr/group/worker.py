@@ -5,79 +5,35 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import msgspec
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 
 from consumers.kafka import internals
 from consumers.kafka.cluster import Cluster
-from consumers.kafka.start import Reading, find_topics
-from consumers.kafka.subscription import Subscription, key
+from consumers.kafka.subscription import key
 from consumers.kafka.watch import Watch
 from consumers.source import Deleted, Unreachable
-from online_lr.checkpoint.contents import Checkpoint, saved_settings
+from online_lr.checkpoint.contents import Checkpoint
 from online_lr.group import changelog
-from online_lr.group.manifest import Agreement, Manifest
-from online_lr.group.merge import check_splittable, merge
+from online_lr.group.manifest import Manifest
+from online_lr.group.merge import merge
 from online_lr.group.task import Overruled, PartitionTask
-from online_lr.learners.base import check_options
 from online_lr.pipeline.job import Health, Job, Notifier
+from online_lr.pipeline.loop import Loop
+from online_lr.pipeline.model import Model, together
 from online_lr.schema.counts import Counts
 from online_lr.schema.dialect import Undecided
 from online_lr.schema.results import GroupResult, OnlineModel, Result, extended
 from online_lr.settings import Settings
-from online_lr.settings.connection import connection
-from online_lr.settings.options import spell
 from online_lr.utils.errors import RunError, UsageError, listed
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS, ORDERS_SECONDS = 1, 2
+RETRY_SECONDS, ORDERS_SECONDS, MERGE_SECONDS = 1, 2, 0.2
 _LASTING = (errors.AuthorizationError, errors.MessageSizeTooLargeError, errors.CorruptRecordError)
-_LOCAL_OPTIONS = ("state", "output", "rejects", "fresh", "partitions", "mirror_group")
-
-
-def work(job: Job, settings: Settings) -> GroupResult:
-    if local := next((name for name in _LOCAL_OPTIONS if getattr(settings, name)), None):
-        raise UsageError(
-            f"{spell(local)} cannot go with --group, where Kafka assigns the partitions and keeps "
-            "the state. Predictions go to --output-topic, and a new model takes a new group."
-        )
-    if settings.target:
-        check_splittable(settings)
-    topics, group = Subscription(job.source.names, settings.output_topic), str(settings.group)
-    with closing(Cluster(connection(settings))) as cluster:
-        found = find_topics(cluster, reading := Reading(topics, stop_at_end=settings.stop_at_end))
-        with Manifest(cluster, group, job.stop) as manifest:
-            manifest.create()
-            settings = _settle(settings, str(topics), manifest)
-            seats = max(manifest.seats(reading.leaders(found)).values(), default=0) + 1
-            # Room for later topics, since adding partitions needs one more right.
-            changelog.prepare(cluster, group, seats := seats * (1 + topics.is_open))
-            if settings.output_topic:
-                cluster.ensure(settings.output_topic)
-            with closing(watch := Watch(cluster, reading, found, is_quiet=True)):
-                watch.start()
-                return Worker(job, settings, cluster, manifest, watch, seats).run()
-
-
-def _settle(settings: Settings, topic: str, manifest: Manifest) -> Settings:
-    """Take the group's settings, or refuse them. A new group is offered this worker's."""
-    agreed = manifest.read()
-    if settings.target and not settings.key:
-        settings = replace(settings, guard=False)  # No partition can tell a jump for all.
-    if agreed and (agreed.columns or not settings.target):
-        settings = agreed.adopt(settings, topic)
-    elif not settings.target:
-        raise UsageError("Name the column to predict with --target.")
-    check_options(settings)
-    if settings.amend:
-        check_splittable(settings)
-        manifest.amend(settings)
-    manifest.offer(Agreement(topic, saved_settings(settings)))
-    return settings
 
 
 class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -98,6 +54,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         self._undecided = Counter[TopicPartition]()  # How often a dialect was left in doubt.
         self._counts: dict[TopicPartition, Counts] = {}  # The most of each, so that none falls.
         self._orders_at = 0.0
+        self._merged: tuple[float, list[Model[Any]]] = 0.0, []
         self._not_before: dict[TopicPartition, float] = {}
         timeout = settings.session_timeout.micros // 1000
         self._member = cluster.client(
@@ -117,7 +74,7 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._follow_orders()
                 for topic in set(self._topics.exact) - set(self._watch.topics):
                     raise RunError(f"The topic {topic!r} was deleted.")
-                notify(self._latest, self._health)
+                notify(self._latest, self)
         finally:
             tasks = self._release(changelog.TRANSACTION_SECONDS / 4)
             self._member.close(autocommit=False, timeout_ms=2000)
@@ -238,16 +195,46 @@ class Worker(ConsumerRebalanceListener):  # type: ignore[misc]
         busiest = sorted(models, key=lambda model: -model.learned)[:most]
         return Result.of(counts, settings.target, busiest, settings.learner)
 
-    def _health(self) -> Health:
-        parts = [task.latest[1]() for task in list(self._tasks.values()) if task.latest]
+    def loops(self) -> dict[str, Loop[Any]]:
+        tasks = sorted(self._tasks.copy().values(), key=lambda task: task.seat)
+        return {task.title: task.latest[1].loops()[""] for task in tasks if task.latest}
+
+    def models(self) -> list[Model[Any]]:
+        """With no key, each partition has a part of one model, and they are merged now and then."""
+        models = [loop.model for loop in self.loops().values() if loop.model]
+        if self._settings.key or len(models) < 2:
+            return models
+        if time.monotonic() >= self._merged[0]:
+            with ExitStack() as stack:
+                for model in models:
+                    stack.enter_context(model.lock)
+                whole = merge({at: model.checkpoint() for at, model in enumerate(models)})
+            self._merged = time.monotonic() + MERGE_SECONDS, [Model(whole, Checkpoint.bank)]
+        return self._merged[1]
+
+    def whole_result(self) -> GroupResult:
+        result = (
+            together(models) if (models := self.models()) else Checkpoint(self._settings).result()
+        )
+        seats = sorted(task.seat for task in self._tasks.copy().values())
+        return extended(result, GroupResult, partitions=seats, split_keys=self._manifest.split_keys)
+
+    def health(self) -> Health:
+        tasks = [task for task in self._tasks.copy().values() if task.latest]
+        parts = [task.latest[1].health() for task in tasks if task.latest]
         ages = [(part.checkpoint_age or 0, part.unsaved) for part in parts]
         newest = min((age for age, _ in ages), default=None)  # A quiet partition needs no other.
+        running = [part for task, part in zip(tasks, parts, strict=True) if not task.loop]
+        are_up = all(part.is_up and not part.is_stuck for part in running)
         return Health(
             keys=sum(part.keys for part in parts),
             lag=(sum(part.lag[0] for part in parts if part.lag), "records"),
-            is_up=len(parts) == len(self._assigned or ()) and all(part.is_up for part in parts),
+            is_up=self._watch.answers and len(parts) == len(self._assigned or ()) and are_up,
             unsaved=sum(part.unsaved for part in parts),
             checkpoint_age=max((age for age, unsaved in ages if unsaved), default=newest),
+            blocked=max((part.blocked for part in running), default=0),
+            silence=min((part.silence for part in parts if part.silence is not None), default=None),
+            trouble=next((part.trouble for part in parts if part.trouble), None),
         )
 
 

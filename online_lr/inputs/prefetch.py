@@ -74,6 +74,10 @@ class Prefetcher(Generic[Parsed]):
     def is_up(self) -> bool:
         return self.source.is_up and self._reader.is_up
 
+    @property
+    def doubt(self) -> str | None:
+        return self._reader.doubt
+
     def lag(self) -> tuple[int, str] | None:
         """The source's, with what has been read from it and not learned yet. Any thread may ask."""
         if lag := self.source.lag():

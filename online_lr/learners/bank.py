@@ -25,7 +25,7 @@ from online_lr.learners.state import (
 )
 from online_lr.learners.windowed import Windowed
 from online_lr.schema.records import Columns
-from online_lr.schema.results import OnlineModel, Theta, Unshrunk, tabulate
+from online_lr.schema.results import OnlineModel, Standings, Theta, Unshrunk, tabulate
 from online_lr.schema.steps import STEP, Flag
 from online_lr.settings import Settings
 from online_lr.utils.arrays import (
@@ -49,6 +49,8 @@ from online_lr.utils.vectors import padded
 MAX_FEATURES = 4096
 MANY_KEYS = 100
 """More models than this do not stay in the cache, so each is given several records at once."""
+MOST_COPIED = 4 << 20
+"""Bytes at a time, to `peek`."""
 EMPTY, NO_THETAS = np.zeros(0, np.int64), np.zeros((0, 1))
 
 _ADDED_UP = [f"score.{name}" for name in ("scored", "targets", "filling", *SUMS)]
@@ -233,19 +235,43 @@ class Bank:
         """Each key's θ and scores, or only those of the `most` that have learned most."""
         chosen = (-self.models["learned"]).argsort(kind="stable")[:most]
         if len(chosen) == self.keys:  # Then nothing need be copied.
-            chosen, memory = np.arange(self.keys), self._map(lambda array: array[: self.keys])
-        else:
-            memory = self._map(lambda array: array.take(chosen, axis=0))
-        models, (theta, own) = memory.models, self.theta(self._named(memory))
-        others: dict[str, Any] = {"key": [keys[k] if keys else None for k in chosen.tolist()]}
-        others |= {"learned": models["learned"], "jumps": models["jumps"]}
-        others |= {"scored": memory.scores["scored"], **scores.figures(memory.scores)}
-        others["noise"] = np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan)
+            return self.results_of(columns, keys, slice(self.keys))
+        return self.results_of(columns, [keys[k] for k in chosen.tolist()], chosen)
+
+    def results_of(
+        self, columns: Columns, names: Sequence[str], chosen: Array | slice
+    ) -> list[OnlineModel]:
+        memory = self._map(
+            lambda array: array[chosen] if isinstance(chosen, slice) else array.take(chosen, axis=0)
+        )
+        theta, own = self.theta(self._named(memory))
+        others: dict[str, Any] = {
+            "key": [*names] or [None] * len(memory.models),
+            **_figures(memory),
+        }
         if theta is not own:
-            others["unshrunk"] = tabulate(
-                Unshrunk, columns, own, {"weight": models["learner_weight"]}
-            )
+            weights = {"weight": memory.models["learner_weight"]}
+            others["unshrunk"] = tabulate(Unshrunk, columns, own, weights)
         return tabulate(OnlineModel, columns, theta, others)
+
+    def standings(self, columns: Columns, keys: Sequence[str]) -> Standings:
+        """A copy of the results of all keys, with no object for each."""
+        memory = self._map(lambda array: array[: self.keys])
+        theta = Theta(*(a if a is None else a.copy() for a in self.theta(self._named(memory))[0]))  # type: ignore[arg-type]
+        figures = {name: column.copy() for name, column in _figures(memory).items()}
+        return Standings(columns, [*keys] or [None] * self.keys, theta, figures)
+
+    def peek(self, steps: Array, x: Floats) -> None:
+        """Answer steps that predict or forecast, each on its own copy of its key's model."""
+        size = max(MOST_COPIED // self._key_bytes, 1)
+        for at in range(0, len(steps), size):
+            part = steps[at : at + size]
+            rows = np.concatenate([part["key"], part["key"] + self._capacity])
+            copy = self._map(partial(np.take, indices=rows, axis=0))
+            part["key"] = part["slot"] = np.arange(len(part))
+            copy = copy._replace(pending=np.empty(len(part), PENDING))
+            copy = copy._replace(history=self.history.pool) if self.history else copy
+            self._call(loop.run, x[at : at + size], copy, EMPTY, NO_THETAS, part)()
 
     def save(self, slots: Array = EMPTY) -> dict[str, Array]:
         """Views of everything learned, and the pending forecasts in these slots."""
@@ -364,3 +390,13 @@ class Bank:
         )
         self.learner.merge(under("learner.", views), under("learner.", parts))
         return whole
+
+
+def _figures(memory: Memory) -> dict[str, Array]:
+    """The fields of an `OnlineModel` that are plain numbers, besides θ."""
+    models = memory.models
+    noise = np.where(models["calibrated"] > 0, np.sqrt(models["variance"]), np.nan)
+    counts = {"learned": models["learned"], "jumps": models["jumps"]}
+    return (
+        counts | {"scored": memory.scores["scored"], "noise": noise} | scores.figures(memory.scores)
+    )

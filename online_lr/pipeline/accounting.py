@@ -58,12 +58,15 @@ class Accounting:
         self._latest_fault: Callable[[], str] | None = None
         self._has_fault = False
         """Whether that is a bad record, rather than a control message."""
+        self.trouble: str | None = None
+        """What `watch` has last said, until a record is learned."""
 
     def watch(self, counts: Counts) -> None:
         """Say why a live feed teaches nothing, for as long as that lasts."""
         now, before = time.monotonic(), self._fruitful
         if counts.learned != before.learned:
             self._fruitful, self._latest_fault, self._has_fault = copy.copy(counts), None, False
+            self.trouble = None
         if counts.learned != before.learned or counts.records == before.records:
             self._warn_at = now + BARREN_SECONDS
         elif now >= self._warn_at:
@@ -76,11 +79,11 @@ class Accounting:
                 faults = skipped
             if faults.total() >= FEWEST_TO_WARN:
                 (text, count), self._warn_at = faults.most_common(1)[0], now + REMIND_SECONDS
-                log.warning(
-                    "Nothing has been learned from the last %s records: %s were skipped as %r.%s",
-                    *(f"{counts.records - before.records:,}", f"{count:,}", text),
-                    f" The latest is {self._latest_fault()}" if self._latest_fault else "",
-                )
+                self.trouble = (
+                    f"Nothing has been learned from the last {counts.records - before.records:,} "
+                    f"records: {count:,} were skipped as {text!r}."
+                ) + (f" The latest is {self._latest_fault()}" if self._latest_fault else "")
+                log.warning("%s", self.trouble)
 
     def add(self, batch: Batch, examples: Examples) -> None:
         if examples.reasons.any():
@@ -177,9 +180,9 @@ def _was_predicted(examples: Examples, row: int) -> bool:
     return bool(at < len(examples.rows) and examples.rows[at] == row)
 
 
-def describe(batch: Batch, examples: Examples, row: int) -> str:
-    """A bad record's place, cause and text."""
-    message, cause = batch.messages[row], Reason(examples.reasons[row]).text
+def describe(batch: Batch, examples: Examples, row: int, reason: Reason | None = None) -> str:
+    """A skipped record's place, cause and text. The `reason` is for one that the learner gave."""
+    message, cause = batch.messages[row], (reason or Reason(examples.reasons[row])).text
     if (culprit := examples.culprits[row]) >= 0:
         cause += f" in {batch.columns.present[culprit]!r}"
     text = batch.text(message)[:400].decode(errors="replace")

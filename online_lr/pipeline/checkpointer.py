@@ -1,7 +1,9 @@
 """When to checkpoint, and writing one while learning goes on."""
 
 import time
+from collections import deque
 from collections.abc import Callable
+from datetime import datetime
 
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.settings.values import Span
@@ -29,6 +31,8 @@ class Checkpointer:
         self._saved_at = self._safe_at = self._moved_at = time.monotonic()
         self._stride = FIRST_STRIDE
         self._writer = Background("checkpoint")
+        self.log = deque[tuple[datetime, int, float]](maxlen=8)
+        """The latest checkpoints: when, after how many records, and the seconds that each took."""
 
     @property
     def age(self) -> float:
@@ -84,6 +88,7 @@ class Checkpointer:
     def _write(self, checkpoint: Checkpoint, taken_at: float) -> None:
         self._commit(checkpoint)
         self._safe_at = taken_at
+        self.log.append((checkpoint.saved_at, checkpoint.counts.records, self.age))
 
     def close(self) -> None:
         """Wait for the last checkpoint to be safe."""

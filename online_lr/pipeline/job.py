@@ -2,12 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from online_lr.inputs.sources import Input
 from online_lr.schema.results import OnlineModel, Result
+
+if TYPE_CHECKING:
+    from online_lr.pipeline.loop import Loop
+    from online_lr.pipeline.model import Model
+
+
+STUCK_SECONDS = 10
 
 
 class Health(NamedTuple):
@@ -18,8 +25,33 @@ class Health(NamedTuple):
     unsaved: int
     """Records since the last checkpoint."""
     checkpoint_age: float | None
+    blocked: float
+    """Seconds for which the loop has been held up, as by an output that nothing reads."""
+    silence: float | None
+    """Seconds since the last record, once there has been one."""
+    trouble: str | None
+    """Why records come and none is learned, if that is so."""
     progress: float | None = None
     """The fraction of a replay that is done."""
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.blocked > STUCK_SECONDS
+
+
+class Run(Protocol):
+    """A loop, or a worker that has several. Any thread may ask it these."""
+
+    def health(self) -> Health: ...
+
+    def loops(self) -> "Mapping[str, Loop[Any]]":
+        """By the part of the feed that each learns."""
+
+    def models(self) -> "Sequence[Model[Any]]":
+        """No two have a key in common."""
+
+    def whole_result(self) -> Result[OnlineModel]:
+        """What the run would print if it ended now."""
 
 
 class Observer(Protocol):
@@ -28,8 +60,8 @@ class Observer(Protocol):
     models: int
     """How many keys' models that result should hold. The busiest are chosen."""
 
-    def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
-        """Called between blocks. `health` may be kept, and called later from any thread."""
+    def __call__(self, result: Result[OnlineModel], run: Run) -> None:
+        """Called between blocks. Both may be kept."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +79,10 @@ class Notifier:
     def __init__(self, observers: Sequence[Observer]) -> None:
         self._observers, self._due = observers, 0.0
 
-    def __call__(
-        self, result: Callable[[int], Result[OnlineModel]], health: Callable[[], Health]
-    ) -> None:
+    def __call__(self, result: Callable[[int], Result[OnlineModel]], run: Run) -> None:
         if (observers := self._observers) and (now := time.monotonic()) >= self._due:
             taken = result(max(observer.models for observer in observers))
             cost = time.monotonic() - now
             for observer in observers:
-                observer(taken, health)
+                observer(taken, run)
             self._due = now + max(min(observer.seconds for observer in observers), 30 * cost)

@@ -1,5 +1,7 @@
 """The loop: batches in, predictions and checkpoints out."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any, Generic
@@ -17,8 +19,9 @@ from online_lr.outputs.sink import Sink
 from online_lr.pipeline.accounting import Accounting, describe, rejects, worst
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Health, Job, Notifier
-from online_lr.pipeline.model import E, Model, Place
+from online_lr.pipeline.model import E, Model, Place, together
 from online_lr.pipeline.overlap import History, Overlap
+from online_lr.pipeline.recent import Recent
 from online_lr.pipeline.rows import Rows
 from online_lr.schema.counts import Counts, is_bad
 from online_lr.schema.records import Examples
@@ -38,6 +41,11 @@ class Loop(Generic[E]):
     ) -> None:
         self._job, self._build, self._settings = job, build, saved.settings
         self.feed, self._sinks, self._checkpointer = feed, sinks, checkpointer
+        self.checkpoints = checkpointer.log if checkpointer else None
+        self.recent = Recent() if self._settings.serve is not None else None
+        self._free_at = time.monotonic()
+        """When it was last seen not to be blocked."""
+        self._heard_at: float | None = None
         is_under_way = saved.dialects and saved.counts.learned
         self._accounting = Accounting(judge_first=not (is_under_way or self._settings.lenient))
         self.model = Model(saved, build) if saved.columns else None
@@ -59,7 +67,7 @@ class Loop(Generic[E]):
     def run(self) -> None:
         """Learn until the feed ends or the job is stopped. Then checkpoint, unless in mid-batch."""
         checkpointer, notify, whole = self._checkpointer, Notifier(self._job.observers), True
-        notify(self.result, self.health)
+        notify(self.result, self)
         try:
             for batch in self._pieces():
                 if batch is not None:
@@ -71,7 +79,8 @@ class Loop(Generic[E]):
                     checkpointer.save(self.checkpoint)
                 if self._job.source.is_live:
                     self._accounting.watch(self.counts)
-                notify(self.result, self.health)
+                self._free_at = time.monotonic()
+                notify(self.result, self)
                 if self._job.stop.is_set():
                     break
             if checkpointer and self._settings.amend:  # The feed has not belied the new settings.
@@ -101,6 +110,7 @@ class Loop(Generic[E]):
             while batch and self.model:
                 size = (checkpointer and checkpointer.room(self.counts.records)) or len(batch)
                 size = min(size, self.model.room(batch.records))
+                size = min(size, self.recent.room(self.model, len(batch))) if self.recent else size
                 if self._settings.strict:
                     size = min(size, max(good := batch.before_first_fault(), 1))
                     if checkpointer and checkpointer.dirty and not good:
@@ -114,7 +124,13 @@ class Loop(Generic[E]):
     def _learn(self, batch: Batch) -> None:
         assert self.model
         keeps_state = self._job.source.is_live or self._settings.state
-        examples = self.model.update(self._seam(batch.records) if keeps_state else batch.records)
+        self._free_at = math.inf  # Arithmetic may be slow, but it waits for nothing.
+        with self.model.lock:
+            examples = self.model.update(
+                self._seam(batch.records) if keeps_state else batch.records
+            )
+            self._free_at = time.monotonic()
+        self._heard_at = self._free_at if len(batch) else self._heard_at
         if self._checkpointer:
             self._checkpointer.moved(len(batch))
         faults = worst(examples)
@@ -122,6 +138,8 @@ class Loop(Generic[E]):
         if self._checkpointer:
             self._checkpointer.written(len(batch))
         self._accounting.add(batch, faults)
+        if self.recent:
+            self.recent.add(self.model, batch, examples, faults)
         self._last, self._within = batch, batch.within(self._within)
 
     def _write(
@@ -154,7 +172,19 @@ class Loop(Generic[E]):
         keys = self.model.features.key_count if self.model and self._settings.key else 0
         unsaved, age = (checkpointer.unsaved, checkpointer.age) if checkpointer else (0, None)
         progress = min(source.bytes_read / size, 1) if size else None
-        return Health(keys, self.feed.lag(), self.feed.is_up, unsaved, age, progress)
+        now, feed = time.monotonic(), self.feed
+        pauses = max(now - self._free_at, 0), self._heard_at and now - self._heard_at
+        trouble = feed.doubt or self._accounting.trouble
+        return Health(keys, feed.lag(), feed.is_up, unsaved, age, *pauses, trouble, progress)
+
+    def loops(self) -> dict[str, "Loop[E]"]:
+        return {"": self}
+
+    def models(self) -> list[Model[E]]:
+        return [self.model] if self.model else []
+
+    def whole_result(self) -> Result[Any]:
+        return together([self.model]) if self.model else self._saved.result()
 
     def place(self) -> Place:
         """Where the feed and the outputs stand, after the last record that was learned."""

@@ -1,16 +1,18 @@
 """A model: records in, rows out. It does no input or output."""
 
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
 from online_lr.checkpoint.keys import without
 from online_lr.features.stage import Features
+from online_lr.learners.bank import Bank
 from online_lr.schema.counts import Counts, Reason
 from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.results import Result, combined
@@ -64,8 +66,15 @@ class Target(Generic[E]):
                 self.counts.skip(Reason(code).text, count)
         return examples if thetas is None else replace(examples, thetas=thetas)
 
-    def result(self, most: int | None = None) -> Result[Any]:
-        models = [] if most == 0 else self.estimator.results(self.columns, self.features.keys, most)
+    def result(self, most: int | None = None, key: str | None = None) -> Result[Any]:
+        if key is None:
+            models = (
+                [] if most == 0 else self.estimator.results(self.columns, self.features.keys, most)
+            )
+        elif (number := self.features.number(key)) is None:
+            models = []
+        else:
+            models = cast(Bank, self.estimator).results_of(self.columns, [key], np.array([number]))
         return Result.of(self.counts, self.columns.target, models, self.settings.learner)
 
     def checkpoint(self) -> Checkpoint:
@@ -82,6 +91,8 @@ class Model(Generic[E]):
         part of that, as `Checkpoint.bank` does."""
         assert saved.columns
         self.settings, self.columns, self._build = saved.settings, saved.columns, build
+        self.lock = threading.RLock()
+        """Held by a loop while it updates the model, and by any other thread that reads it."""
         self._restore(saved)
 
     def _restore(self, saved: Checkpoint) -> None:
@@ -127,6 +138,25 @@ class Model(Generic[E]):
     def checkpoint(self) -> Checkpoint:
         """Its arrays are views, which hold until the next `update`."""
         return Checkpoint.whole([each.checkpoint() for each in self.targets])
+
+
+def together(models: Sequence[Model[Any]], key: str | None = None) -> Result[Any]:
+    """The result of models that have no key in common, while they learn. Or only one key's."""
+    results = []
+    for model in models:
+        with model.lock:
+            results.append([each.result(key=key) for each in model.targets])
+    return combined(
+        [
+            Result.of(
+                sum((part.counts for part in parts), Counts()),
+                parts[0].target,
+                [each for part in parts for each in part.models],
+                models[0].settings.learner,
+            )
+            for parts in zip(*results, strict=True)
+        ]
+    )
 
 
 Place: TypeAlias = dict[str, Any]

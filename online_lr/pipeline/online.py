@@ -20,12 +20,18 @@ from online_lr.utils.files import digest
 log = logging.getLogger(__name__)
 
 
-def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
-    if not (state := settings.state) and job.source.is_live:
-        state = f"online-lr-state/{_folder_name(job.source.names)}"
-        log.info("Keeping checkpoints in %s.", state)
-    for name in settings.given & {"checkpoint_every", "amend"} if not state else ():
+def state_of(job: Job, settings: Settings) -> str | None:
+    """A live run always has a folder."""
+    if not settings.state and job.source.is_live:
+        return f"online-lr-state/{_folder_name(job.source.names)}"
+    for name in settings.given & {"checkpoint_every", "amend"} if not settings.state else ():
         raise UsageError(f"{spell(name)} needs --state.")
+    return settings.state
+
+
+def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
+    if (state := state_of(job, settings)) != settings.state:
+        log.info("Keeping checkpoints in %s.", state)
     with Folder(state).locked() if state else nullcontext() as folder:
         saved = _starting_point(folder, settings) if folder else Checkpoint(settings)
         check_options(saved.settings)

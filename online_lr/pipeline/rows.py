@@ -10,8 +10,8 @@ from online_lr.schema.counts import HELD_BACK
 from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.steps import Action, Flag
 from online_lr.settings import Settings
-from online_lr.utils.arrays import LARGEST, Array, Floats
-from online_lr.utils.jit import kernel
+from online_lr.utils.arrays import LARGEST, Array, Floats, Struct
+from online_lr.utils.jit import inline, kernel
 
 _SHOWN = {Flag.JUMP: "jump"} | {flag: reason.text for flag, reason in HELD_BACK.items()}
 _FLAGS = pl.Series("flag", map(_SHOWN.get, Flag)).cast(pl.Categorical)
@@ -100,8 +100,7 @@ def _fill(
         y = step.y if abs(step.y) <= LARGEST else math.nan
         # A forecast's own error is not known yet. It shows that of the label its record brought.
         if step.action != Action.FORECAST:
-            z, flag = (y - step.prediction) / step.noise, step.flag
-            z = math.nan if math.isinf(z) or flag == Flag.ABSURD else z
+            z, flag = shown_z(step), step.flag
         if step.action > Action.FORECAST:
             continue
         # A model that has learned nothing has nothing to say.
@@ -113,3 +112,10 @@ def _fill(
         for j in range(len(thetas)):
             numbers[5 + forecasts + j, at] = math.nan if math.isnan(prediction) else thetas[j, i]
         z, flag = math.nan, 0
+
+
+@inline
+def shown_z(step: Struct) -> float:
+    z = (step.y - step.prediction) / step.noise
+    is_real = abs(step.y) <= LARGEST and not math.isinf(z) and step.flag != Flag.ABSURD
+    return float(z) if is_real else math.nan

@@ -53,8 +53,7 @@ def session(
     """A loop that carries on from `saved`, with its settings. `build` is as for `Model`, and
     `choose` as for `Reader`."""
     settings = saved.settings
-    if settings.theta and not (settings.output or settings.output_topic):
-        raise UsageError("--theta needs --output or --output-topic.")
+    check_outputs(job, settings)
     with ExitStack() as stack:
         feed, resumed = _open_feed(job.source, saved, choose or partial(columns.choose, settings))
         stack.callback(feed.close)
@@ -130,19 +129,30 @@ def _open_feed(source: Input, saved: Checkpoint, choose: Chooser) -> tuple[Prefe
     return open_at(saved.replace(position=None, dialects={})), False
 
 
-def _open_files(job: Job, saved: Checkpoint, keeps_rows: bool, stack: ExitStack) -> dict[str, Sink]:
-    sinks, taken = dict[str, Sink](), job.source.files
+def check_outputs(job: Job, settings: Settings) -> None:
+    if settings.theta and not (settings.output or settings.output_topic):
+        raise UsageError("--theta needs --output or --output-topic.")
+    taken = job.source.files
     for role in ("output", "rejects"):
-        if name := getattr(saved.settings, role):
+        if name := getattr(settings, role):
             if any(same_file(name, other) for other in taken):
                 raise UsageError(f"--{role} {name} would overwrite a file that this run uses.")
-            taken.append(name)
-            is_parquet = name.lower().endswith(".parquet")
-            if is_parquet and job.source.is_live and not saved.settings.stop_at_end:
+            if _is_parquet(name) and job.source.is_live and not settings.stop_at_end:
                 raise UsageError(
                     f"--{role} {name}: Parquet is for runs that end. Use .csv or .jsonl."
                 )
-            kind = partial(ParquetSink, keeps_rows) if is_parquet else FileSink
+            taken.append(name)
+
+
+def _is_parquet(name: str) -> bool:
+    return name.lower().endswith(".parquet")
+
+
+def _open_files(job: Job, saved: Checkpoint, keeps_rows: bool, stack: ExitStack) -> dict[str, Sink]:
+    sinks = dict[str, Sink]()
+    for role in ("output", "rejects"):
+        if name := getattr(saved.settings, role):
+            kind = partial(ParquetSink, keeps_rows) if _is_parquet(name) else FileSink
             sink = kind(name, saved.outputs.get(role), job.stop, saved.origin != "run")
             sinks[role] = stack.enter_context(closing(sink))
     return sinks

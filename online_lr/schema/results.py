@@ -252,6 +252,16 @@ class Recorded(Value, frozen=True):
     gaps: int
 
 
+class Checked(Value, frozen=True):
+    source: str
+    state: str
+    columns: Columns | None
+    tried: int
+    """Records that were put through a model that was then thrown away."""
+    usable: int
+    skipped: dict[str, int]
+
+
 class HistoryEntry(Value, frozen=True):
     """A kept checkpoint, with one key's model. A damaged one has only the first two fields."""
 
@@ -339,6 +349,20 @@ class Theta(NamedTuple):
     coefficients: Floats
     standard_errors: Floats | None = None
     """The coefficients', and then the intercept's."""
+
+
+class Standings(NamedTuple):
+    """The online models of one target, as columns with a row for each key."""
+
+    columns: Columns
+    keys: Sequence[str | None]
+    theta: Theta
+    figures: dict[str, Array]
+
+    def model(self, row: int) -> OnlineModel:
+        theta = Theta._make(each if each is None else each[[row]] for each in self.theta)
+        figures = {name: column[[row]] for name, column in self.figures.items()}
+        return tabulate(OnlineModel, self.columns, theta, {"key": [self.keys[row]], **figures})[0]
 
 
 def last_move(target: str) -> str:

@@ -183,8 +183,23 @@ class Live:
         "earliest", str.strip, "WHERE", "earliest, latest or (Kafka) a time; for a new source only"
     )
     output_topic: str | None = option(None, str.strip, "TOPIC", "send predictions to this topic")
-    metrics_port: int | None = option(None, port, "PORT", "serve Prometheus metrics")
-    metrics_host: str = option("127.0.0.1", str.strip, "HOST", "the address to serve them on")
+
+
+@dataclass(frozen=True)
+class Serving:
+    """HTTP (beyond loopback, --serve needs a token in $ONLINE_LR_TOKEN)."""
+
+    serve: int | None = option(None, port, "PORT", "serve a page and an API; 0 picks a free port")
+    serve_host: str = option("127.0.0.1", str.strip, "HOST", "the address for --serve")
+    metrics_port: int | None = option(None, port, "PORT", "serve only the metrics and the probes")
+    metrics_host: str = option("127.0.0.1", str.strip, "HOST", "the address for --metrics-port")
+
+
+@dataclass(frozen=True)
+class Logging:
+    """Messages on standard error."""
+
+    log_format: str = choice("text", "text|json", "json writes an object on each line")
 
 
 @dataclass(frozen=True)
@@ -262,6 +277,8 @@ class Settings(
     Expiring,
     Output,
     Live,
+    Serving,
+    Logging,
     Brokers,
     Schemas,
     Topic,
@@ -320,7 +337,7 @@ _NEEDS = {"tls_key": "tls_cert", "session_timeout": "group", "metrics_host": "me
 _NEEDS |= dict.fromkeys(
     ("output_topic", "group", *names_of(Brokers)[1:], *names_of(Schemas)), "brokers"
 )
-_NEEDS |= {"registry_ca": "schema_registry", "token_scope": "token_url"}
+_NEEDS |= {"registry_ca": "schema_registry", "token_scope": "token_url", "serve_host": "serve"}
 """Options that would do nothing without another."""
 _NEEDS_WITH_TARGET = dict.fromkeys(("bar", "max_age", "price"), "join") | {"expire": "key"}
 """With no target, the other may yet come from a checkpoint."""

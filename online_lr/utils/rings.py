@@ -6,7 +6,7 @@ import numpy as np
 
 from online_lr.utils import memory
 from online_lr.utils.arrays import Array, Arrays, Floats, Struct, grown, sparse_zeros
-from online_lr.utils.jit import inline
+from online_lr.utils.jit import inline, kernel
 
 RING = np.dtype([(name, "i8") for name in ("start", "capacity", "head", "length")])
 FIRST_CAPACITY, UNBOUNDED = 8, 1 << 36
@@ -42,6 +42,15 @@ class Rings:
             larger[:used] = rows[:used]
             self.pool = self.pool._replace(rows=larger)
 
+    def only(self, keys: Array) -> "Rings":
+        """A copy of these keys' rings, numbered from 0, each with room for one more row."""
+        rings, rows, _, most = self.pool
+        copy, own = Rings(0, most), rings.take(keys)
+        room = int(own["length"].sum()) + len(keys)
+        copy.pool = Pool(own, np.empty((room, rows.shape[1])), np.zeros(1, np.int64), most)
+        _copy(rows, copy.pool)
+        return copy
+
     def save(self, keys: int) -> dict[str, Array]:
         """Each key's rows in turn, oldest first."""
         rings = self.pool.rings[:keys]
@@ -65,6 +74,18 @@ class Rings:
             lengths,
         )
         self.pool = Pool(rings, np.array(rows, np.float64), np.array([len(rows)]), self.pool.most)
+
+
+@kernel
+def _copy(rows: Floats, copy: Pool) -> None:
+    """Fill a pool whose rings still point into other `rows`."""
+    for ring in copy.rings:
+        start = copy.used[0]
+        for age in range(ring.length):
+            for j in range(rows.shape[1]):
+                copy.rows[start + age, j] = rows[place(ring, age), j]
+        ring.start, ring.capacity, ring.head = start, ring.length + 1, 0
+        copy.used[0] += ring.capacity
 
 
 @inline

@@ -1,12 +1,15 @@
 """Work that goes on behind the loop."""
 
 import os
+import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 8)
+LONGEST_KEPT = 15
 
 
 class Background:
@@ -30,6 +33,23 @@ class Background:
     def close(self) -> None:
         with self._thread:
             self.wait()
+
+
+class Rationed(Generic[T]):
+    """A costly value that many may ask for. Making it takes about a fiftieth of the time."""
+
+    def __init__(self, make: Callable[[], T], seconds: float = 0.0) -> None:
+        """It is kept for at least so many `seconds`."""
+        self._make, self._seconds, self._lock, self._due = make, seconds, threading.Lock(), 0.0
+
+    def __call__(self) -> T:
+        with self._lock:
+            if time.monotonic() >= self._due:
+                start = time.thread_time()
+                self._value = self._make()
+                cost = time.thread_time() - start
+                self._due = time.monotonic() + max(self._seconds, min(50 * cost, LONGEST_KEPT))
+            return self._value
 
 
 def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:

@@ -16,7 +16,7 @@ from online_lr.schema.results import (
     RolledBack,
 )
 from online_lr.settings import Settings
-from online_lr.settings.options import SAVED_OPTIONS, describe
+from online_lr.settings.options import describe
 from online_lr.utils.errors import listed, shorten
 from online_lr.views import words
 from online_lr.views.layout import (
@@ -35,17 +35,13 @@ from online_lr.views.words import number
 
 def inspect(result: Inspected) -> Parts:
     yield from models(result)
-    chosen = msgspec.convert(result.settings, Settings)
-    given = [
-        n for n in SAVED_OPTIONS if getattr(chosen, n) != getattr(Settings, n) or n == "learner"
-    ]
     damaged = "".join(f"; checkpoint {n} is damaged" for n in result.damaged or ())
     facts = {
         "checkpoint": result.checkpoint,
         "saved": f"{result.saved_at}, {words.age(result.age_seconds)} ago, by {result.origin}",
         "integrity": f"format {result.format}, checksum verified{damaged}",
         "position": sources.describe(result.position),
-        "settings": " ".join(describe(name, getattr(chosen, name)) for name in given),
+        "settings": words.settings(msgspec.convert(result.settings, Settings)),
     }
     yield table(["", ""], facts.items(), left=2)
     if entries := result.history:

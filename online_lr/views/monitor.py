@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from online_lr.pipeline.job import Health
+from online_lr.pipeline.job import Health, Run
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.views import words
 
@@ -29,7 +29,7 @@ class Monitor(ExitStack):
         self._records: int | None = None
         self._seen_at = self._logged_at = time.monotonic()
         self._rate = 0.0
-        self._latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
+        self._latest: tuple[Result[OnlineModel], Run] | None = None
         self._lock, self._closed = threading.Lock(), threading.Event()
         if live:
             threading.Thread(target=self._stand_in, name="monitor", daemon=True).start()
@@ -46,11 +46,11 @@ class Monitor(ExitStack):
             self._latest = None  # It keeps the whole model in memory.
         return bool(super().__exit__(*error))
 
-    def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
+    def __call__(self, result: Result[OnlineModel], run: Run) -> None:
         with self._lock:
-            self._latest = result, health
+            self._latest = result, run
             if not self._closed.is_set():
-                self._show(result, health)
+                self._show(result, run.health)
 
     def _show(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
         now, is_first = time.monotonic(), self._records is None
@@ -63,7 +63,12 @@ class Monitor(ExitStack):
             self._draw((self._dashboard if self._live else self._progress)(result, health()))
         elif now - self._logged_at >= LOG_SECONDS:
             self._logged_at = now
-            log.info("%s", self._log_line(result, health()))
+            figures = {
+                "records": result.records,
+                "learned": result.learned,
+                "skipped": result.skipped,
+            }
+            log.info("%s", self._log_line(result, health()), extra={"figures": figures})
 
     def _draw(self, picture: Any) -> None:
         from rich.console import Console

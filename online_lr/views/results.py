@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 from rich.console import RenderableType
 
 from online_lr.schema.results import (
+    Checked,
     Estimate,
     FittedModel,
     ModelResult,
@@ -16,7 +17,7 @@ from online_lr.schema.results import (
     Refit,
     Result,
 )
-from online_lr.utils.errors import shorten
+from online_lr.utils.errors import listed, shorten
 from online_lr.views import words
 from online_lr.views.layout import (
     MOST_COLUMNS,
@@ -160,3 +161,17 @@ def publish(result: Published) -> Parts:
 
 def record(result: Recorded) -> Parts:
     yield line(f"Wrote {result.messages:,} messages to {result.file}. Gaps: {result.gaps:,}.")
+
+
+def check(result: Checked) -> Parts:
+    facts = {"source": result.source, "state": result.state}
+    if columns := result.columns:
+        facts["model"] = (
+            f"{listed(columns.targets or [columns.target])} from {listed(columns.features)}"
+        )
+    skipped = "".join(f", {count:,} skipped as {why!r}" for why, count in result.skipped.items())
+    tried = f"{result.tried:,} tried: {result.usable:,} would be learned{skipped}"
+    facts["records"] = tried if result.tried else "none is waiting, so the columns are untried"
+    yield table(["", ""], facts.items(), left=2)
+    yield line("")
+    yield line("The check passed. Nothing was learned or written.")

@@ -15,6 +15,7 @@ _VIEWS: dict[type, Callable[[Any], Parts]] = {
     kinds.Compared: comparison.compare,
     kinds.Predicted: results.predict,
     kinds.Published: results.publish,
+    kinds.Checked: results.check,
     kinds.Recorded: results.record,
     kinds.Inspected: checkpoints.inspect,
     kinds.Diff: checkpoints.diff,

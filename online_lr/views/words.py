@@ -18,6 +18,8 @@ from online_lr.schema.results import (
     Skill,
     Verdict,
 )
+from online_lr.settings import Settings
+from online_lr.settings.options import SAVED_OPTIONS, describe
 from online_lr.utils.errors import shorten
 
 RECENTLY = f"last ~{RECENT} records"
@@ -64,6 +66,14 @@ def counts(result: Result[Any]) -> str:
     if result.waiting:
         parts.append(f"{result.waiting:,} waiting for a label")
     return f"{result.records:,} records: {', '.join(parts)}"
+
+
+def settings(chosen: Settings) -> str:
+    """Those that make a model what it is, as they would be typed."""
+    names = (
+        n for n in SAVED_OPTIONS if getattr(chosen, n) != getattr(Settings, n) or n == "learner"
+    )
+    return " ".join(describe(name, getattr(chosen, name)) for name in names)
 
 
 def age(seconds: float) -> str:

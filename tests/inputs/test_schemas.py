@@ -24,8 +24,8 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from online_lr.inputs.schemas import codec
 from online_lr.inputs.schemas.decoder import Decoded
+from tests.http_server import serving
 from tests.support import frame, saved_records, stop, ticks, until
-from tests.web import serving
 
 TASK = "--key symbol --target price --features quote.bid,diff(price) --horizon 5s"
 QUOTE = {"type": "record", "name": "Quote", "fields": [{"name": "bid", "type": ["null", "double"]}]}

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from online_lr.cli.commands import DEMO_FILE
+from online_lr.cli.demo import FILE as DEMO_FILE
 from tests.support import DATA, hedged, needs_data, output, rmse, walk
 
 NAMES = ("rmse", "baseline_rmse", "mean_rmse")

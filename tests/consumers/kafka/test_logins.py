@@ -10,8 +10,8 @@ import pytest
 
 from online_lr.settings.connection import connection
 from online_lr.settings.options import from_python
+from tests.http_server import serving
 from tests.support import frame
-from tests.web import serving
 from tools.broker import PASSWORD, USERNAME
 
 LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required"

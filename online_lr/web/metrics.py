@@ -1,19 +1,17 @@
 """Prometheus metrics: the run's latest result, and its health as it is when they are asked for."""
 
-import logging
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
 
-from online_lr.pipeline.job import Health
+from online_lr.pipeline.job import Run
 from online_lr.schema.results import OnlineModel, Result
-from online_lr.utils.errors import UsageError
-
-log = logging.getLogger(__name__)
 
 MOST_TERMS = 50
 _OF_MODELS = {
@@ -29,18 +27,21 @@ _OF_MODELS = {
 
 
 class Metrics(Collector):
-    """An `Observer`."""
+    latest: tuple[Result[OnlineModel], Run] | None = None
 
-    seconds, models = 1.0, 100
-    _latest: tuple[Result[OnlineModel], Callable[[], Health]] | None = None
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
 
-    def __call__(self, result: Result[OnlineModel], health: Callable[[], Health]) -> None:
-        self._latest = result, health
+    def expose(self, request: Request) -> Response:
+        encode, kind = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(self._registry), headers={"Content-Type": kind})
 
     def collect(self) -> Iterator[Metric]:
-        if not (latest := self._latest):
+        if not (latest := self.latest):
             return
-        result, health = latest[0], latest[1]()
+        result, health = latest[0], latest[1].health()
         yield CounterMetricFamily("online_lr_records", "Records read", result.records)
         yield CounterMetricFamily("online_lr_learned", "Records learned", result.learned)
         skipped = CounterMetricFamily("online_lr_skipped", "Records not learned", labels=["reason"])
@@ -54,6 +55,9 @@ class Metrics(Collector):
             "unsaved_records": ("Records since the last checkpoint", health.unsaved),
             "checkpoint_age_seconds": ("Time since the last checkpoint", health.checkpoint_age),
             "source_up": ("Whether the source answers", health.is_up),
+            "blocked_seconds": ("For how long the loop has been held up", health.blocked),
+            "silence_seconds": ("Time since the last record", health.silence),
+            "learning_nothing": ("Whether records come and none is learned", bool(health.trouble)),
         }
         if lag := health.lag:
             gauges[f"lag_{lag[1]}"] = "What is known to be unread", lag[0]
@@ -77,20 +81,3 @@ class Metrics(Collector):
             for feature, slope in list(model.coefficients.items())[:MOST_TERMS]:
                 slopes.add_metric([*values(model), feature], slope)
         yield slopes
-
-
-@contextmanager
-def serving(host: str, port: int) -> Iterator[Metrics]:
-    registry = CollectorRegistry()
-    registry.register(metrics := Metrics())
-    ProcessCollector(registry=registry)
-    try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise UsageError(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
-    log.info("Serving metrics at http://%s:%d/metrics", host, server.server_port)
-    with server:
-        try:
-            yield metrics
-        finally:
-            server.shutdown()

@@ -1,0 +1,172 @@
+"""`POST /predict`: what the models would say of each record if it came next."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from online_lr.features.expressions import Formula, names_in
+from online_lr.features.stage import Features
+from online_lr.inputs.formats import documents, numbers, times
+from online_lr.pipeline.model import Model
+from online_lr.schema.counts import Reason
+from online_lr.schema.dialect import Spelling
+from online_lr.schema.records import fold
+from online_lr.schema.results import Value
+from online_lr.utils.arrays import LARGEST, Array, Floats, usable_rows
+from online_lr.utils.errors import UsageError, shorten
+
+MOST_RECORDS = 10_000
+
+
+class Prediction(Value, frozen=True):
+    """The three numbers are null where the model has nothing to say."""
+
+    prediction: float | None
+    lower: float | None
+    upper: float | None
+    reason: str | None = None
+    """Why there is no prediction."""
+    targets: "dict[str, Prediction] | None" = None
+    """Each target's, where there are several. The fields above are the first one's."""
+
+
+_UNKNOWN = Prediction(None, None, None, "unknown key")
+
+
+class Question:
+    """Some rows of a list of records, read for such a model. One that is unfit is an error."""
+
+    def __init__(self, records: Sequence[Any], rows: range, model: Model[Any]) -> None:
+        self._records = [_Record(records[row], row, len(records)) for row in rows]
+        settings, columns = model.settings, model.columns
+        self._keys = [
+            each.key(columns.key) if settings.key and columns.key else None
+            for each in self._records
+        ]
+        self._values: dict[tuple[str, ...], Floats] = {}
+        for features in (target.features for target in model.targets):
+            if (names := tuple(features.inputs)) not in self._values:
+                self._values[names] = self._read(features)
+        self._times = np.zeros(len(rows), np.int64)
+        if any(call.n and call.n.micros for call in model.features.formula.calls):
+            self._times = self._read_times(columns.time, settings.dates, settings.time_unit)
+
+    def _read(self, features: Features) -> Floats:
+        """Inputs that no feature needs at once, such as the target, may be absent."""
+        needed = _needed(features.formula)
+        rows = [[each.number(n, n in needed) for n in features.inputs] for each in self._records]
+        return np.array(rows, float).reshape(len(rows), len(features.inputs))
+
+    def _read_times(self, names: Sequence[str], dates: str | None, unit: str | None) -> Array:
+        """Only a window of some duration needs them. With none, it ends at its key's latest."""
+        cells = ([documents.text(each.get(name)) for each in self._records] for name in names)
+        stamps = times.join([pl.Series(each, dtype=pl.String) for each in cells])
+        spellings = [Spelling(unit, True)] if unit else times.spellings(stamps, names[0], dates)
+        readings = [times.parse(stamps, each) for each in spellings] or [
+            np.full(len(stamps), times.NO_TIME)
+        ]
+        is_bad = (readings[0] == times.NO_TIME) | (readings[0] != readings[-1])
+        for row in np.flatnonzero(is_bad & stamps.is_not_null().to_numpy())[:1]:
+            raise self._records[row].fault(Reason.BAD_TIME, names[0])
+        return readings[0].clip(0)
+
+    def put_to(self, models: Sequence[Model[Any]]) -> list[Prediction]:
+        answers = [_UNKNOWN] * len(self._keys)
+        for model in models:
+            with model.lock:
+                found = [0 if key is None else model.features.number(key) for key in self._keys]
+                if rows := [row for row, number in enumerate(found) if number is not None]:
+                    keys = np.array([found[row] for row in rows], np.int32)
+                    for row, answer in zip(rows, self._ask(model, rows, keys), strict=True):
+                        answers[row] = answer
+        return answers
+
+    def _ask(self, model: Model[Any], rows: list[int], keys: Array) -> list[Prediction]:
+        chosen = rows if len(rows) < len(self._keys) else slice(None)
+        by_target = []
+        for target in model.targets:
+            values = self._values[tuple(target.features.inputs)][chosen]
+            steps, x, early = target.features.peek(values, keys, self._times[chosen])
+            target.estimator.peek(steps, x)
+            said = (steps[name].tolist() for name in ("prediction", "margin", "experience"))
+            is_usable = usable_rows(x).tolist()
+            by_target.append(list(map(_answer, *said, is_usable, early.tolist())))
+        if len(by_target) == 1:
+            return by_target[0]
+        return [
+            msgspec.structs.replace(
+                each[0], targets=dict(zip(model.columns.targets, each, strict=True))
+            )
+            for each in zip(*by_target, strict=True)
+        ]
+
+
+@lru_cache(256)
+def _needed(formula: Formula) -> set[str]:
+    return set(names_in(*formula.features, into_lags=False))
+
+
+def _answer(
+    value: float, margin: float, learned: int, is_usable: bool, is_early: bool
+) -> Prediction:
+    if not is_usable:
+        return Prediction(
+            None, None, None, (Reason.WARMING_UP if is_early else Reason.UNDEFINED_VALUE).text
+        )
+    if not learned or math.isnan(value):
+        return Prediction(
+            None, None, None, Reason.OUTLIER.text if learned else "nothing learned yet"
+        )
+    return Prediction(value, value - margin, value + margin)
+
+
+class _Record:
+    """Its fields go by the names of the model's columns. They may be nested as in a message."""
+
+    def __init__(self, fields: Any, index: int, count: int) -> None:
+        self._fields, self._place = fields, f"Record {index + 1}" if count > 1 else "The record"
+        self._folded: dict[str, Any] | None = None
+        if type(fields) is not dict:
+            raise UsageError(f"{self._place} is not a JSON object.")
+
+    def get(self, name: str) -> Any:
+        if name in self._fields:
+            return self._fields[name]
+        if self._folded is None:
+            leaves = documents.leaves(self._fields)
+            self._folded = {fold(".".join(map(str, path))): value for path, value in leaves}
+        return self._folded.get(fold(name))
+
+    def fault(self, reason: Reason, name: str) -> UsageError:
+        found = (
+            ""
+            if (value := self.get(name)) is None
+            else f": {shorten(str(documents.text(value)), 40)}"
+        )
+        return UsageError(f"{self._place}: {reason.text} in {name!r}{found}.")
+
+    def key(self, name: str) -> str:
+        if not (text := (documents.text(self.get(name)) or "").strip()):
+            raise self.fault(Reason.MISSING_VALUE, name)
+        return text
+
+    def number(self, name: str, is_needed: bool) -> float:
+        if type(value := self.get(name)) is str:
+            with suppress(ValueError):
+                value = msgspec.convert(value, float, strict=False)
+        if type(value) in (float, int, bool) and abs(value) <= LARGEST:
+            return float(value)
+        if not is_needed and value is None:
+            return math.nan
+        reason = Reason(
+            numbers.parse(pl.Series([documents.text(value)], dtype=pl.String), None)[1][0]
+        )
+        if reason == Reason.MISSING_VALUE and not is_needed:
+            return math.nan
+        raise self.fault(reason or Reason.NOT_A_NUMBER, name)
