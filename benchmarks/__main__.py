@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, files, formats, frames, live, matrix
+from benchmarks import accuracy, delay, files, formats, frames, live, matrix
 
 SUITES = {
     "accuracy": accuracy.prices,
@@ -22,7 +22,9 @@ SUITES = {
     "frames": frames.frames,
     "backlog": live.backlog,
     "formats": formats.formats,
-    "latency": live.latency,
+    "delay-tail": delay.tail,
+    "delay-kafka": delay.kafka,
+    "delay-group": delay.group,
     "group": live.group,
     "soak": live.soak,
 }

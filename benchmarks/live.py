@@ -4,20 +4,16 @@ import json
 import os
 import shutil
 import subprocess
-import sys
-import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import confluent_kafka
-import numpy as np
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.data import for_slow_peers, saved, table, with_symbols
 from benchmarks.measure import (
     OURS,
-    PEERS,
     REPEATS,
     alone,
     fastest,
@@ -115,58 +111,6 @@ def cpu_seconds(process):
 def megabytes(process):
     pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-
-def delays(command, send, header_lines):
-    """Milliseconds from sending a record to reading its line of output, and then the idle CPU."""
-    lines, sent, seen = table(12_000).write_ndjson().splitlines(), [], []
-    with running(command) as process:
-        arrivals = (time.perf_counter() for _ in process.stdout)
-        threading.Thread(target=seen.extend, args=[arrivals], daemon=True).start()
-        time.sleep(3)
-        start = time.perf_counter()
-        for number, line in enumerate(lines):
-            time.sleep(max(start + number / 1000 - time.perf_counter(), 0))
-            sent.append(time.perf_counter())
-            send(line)
-        time.sleep(8)
-        before = cpu_seconds(process)
-        time.sleep(20)
-        idle = (cpu_seconds(process) - before) / 20
-    waits = 1000 * (np.array(seen[header_lines:]) - sent)[2000:]
-    return *np.percentile(waits, [50, 99]), idle
-
-
-def latency(folder):
-    def of_file(name, command, header_lines):
-        with open(folder / name, "w", buffering=1) as file:
-            return delays(command, lambda line: file.write(line + "\n"), header_lines)
-
-    def of_topic(name, command, header_lines):
-        create(broker, name)
-        sender = producer(broker, **{"linger.ms": 0, "socket.nagle.disable": True})
-        found = delays(command, lambda line: sender.produce(name, line), header_lines)
-        sender.flush()
-        return found
-
-    def learner(*words):
-        return [*OURS, *words, "--target", "y", "--output", "-", "--state", folder / words[0]]
-
-    def rows(name, mine, bare):
-        for at, (what, most) in enumerate({"median": 2, "99th percentile": 10}.items()):
-            figures = f"{mine[at]:.1f} ms", f"a bare reader: {bare[at]:.1f} ms"
-            added = f"{mine[at] - bare[at]:+.1f} ms", f"≤ +{most} ms"
-            yield f"`{name}` at 1,000 a second, {what}", *figures, *added
-        yield alone(f"`{name}`, idle", f"{mine[2]:.1%} of a core", "< 2%")
-
-    reader = [sys.executable, PEERS]
-    mine = of_file("a", learner("tail", folder / "a"), 1)
-    yield from rows("tail", mine, of_file("b", [*reader, "bare_tail", folder / "b"], 0))
-    with Broker(folder) as broker:
-        reader += ["bare_kafka", broker.address]
-        of_topic("warm-up", [*reader, "warm-up"], 0)
-        mine = of_topic("a", learner("kafka", "a", "--brokers", broker.address), 1)
-        yield from rows("kafka", mine, of_topic("b", [*reader, "b"], 0))
 
 
 def group(folder):

@@ -228,10 +228,27 @@ def kafka_python(address, topic, count):
         learn(model, json.loads(value))
 
 
-def bare_kafka(address, topic):
-    """Pass each message on, and no more."""
-    for value in kafka_values(address, topic):
-        print(value.decode(), flush=True)
+def answer_each(values):
+    import orjson
+
+    model = pipeline()
+    for value in values:
+        (record := orjson.loads(value)).pop("time")
+        sys.stdout.buffer.write(orjson.dumps(learn(model, record)) + b"\n")
+        sys.stdout.buffer.flush()
+
+
+def kafka_python_live(address, topic):
+    answer_each(kafka_values(address, topic))
+
+
+def confluent_live(address, topic):
+    import confluent_kafka
+
+    options = {"bootstrap.servers": address, "group.id": "peer", "socket.nagle.disable": True}
+    consumer = confluent_kafka.Consumer(options | {"enable.auto.commit": False})
+    consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
+    answer_each(message.value() for message in iter(consumer.poll, None))
 
 
 def bare_tail(path):

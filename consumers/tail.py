@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace as amended
 
 from consumers import rotation
+from consumers.bell import Bell
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of, position_of
 from consumers.logfile import LogFile
 from consumers.source import BLOCK_BYTES, MAX_LINE_BYTES, Block, OtherSource, Position, Source
@@ -52,14 +53,14 @@ class Tail(Source):
         self._dismissed: set[tuple[int, int]] = set()  # Inodes and times of such files' copies.
         self._samples: list[Block] = []
         self._retired: list[Mark] = []
-        self._active = time.monotonic()
+        self._active, self._was_up = time.monotonic(), False
         if self._path.exists() and not self._path.is_file():
             raise UsageError(f"{path} is not a regular file. To read a pipe, use `replay`.")
         if marks := marks_of(position):
             self._resume(marks)
         else:
             self._begin(from_end and position is None)
-        self._start = position_of(self._marks())
+        self._start, self._bell = position_of(self._marks()), Bell(self._path)
 
     def _begin(self, from_end: bool) -> None:
         """The files that are already there beside the live one are history, and are not read."""
@@ -149,9 +150,12 @@ class Tail(Source):
             if self._coming or live:
                 self._move_on(live)
             elif (now := time.monotonic()) >= deadline:
+                was_up, self._was_up = self._was_up, self.is_up
+                if was_up and not self._was_up:
+                    log.warning("%s has gone. Waiting for it to come back.", self._path)
                 return None
             else:
-                time.sleep(min(max((now - self._active) / 50, 0.0003), 0.02))
+                self._bell.wait(inodes[-1] if inodes else 0, now - self._active)
         return self._samples.pop(0)
 
     def _look(self) -> LogFile | None:
@@ -291,3 +295,4 @@ class Tail(Source):
 
     def close(self) -> None:
         self._followed, self._coming = [], []
+        self._bell.close()

@@ -87,7 +87,9 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 def fetch_in_bulk(consumer: Any) -> None:
-    """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records."""
+    """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records. With its
+    thread stopped, `poll()` does the input and output itself, and saves four hand-overs."""
+    consumer._net.stop()
     _overwrite(consumer._fetcher, PartitionRecords=_BulkRecords)
 
 

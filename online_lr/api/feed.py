@@ -15,14 +15,12 @@ from online_lr.inputs.checks import FileChecks
 from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.inputs.parser import Parser
 from online_lr.pipeline import columns
-from online_lr.pipeline.accounting import Accounting, describe, worst
+from online_lr.pipeline.accounting import Accounting, stop_at_fault, worst
 from online_lr.pipeline.model import E, Model, Place
 from online_lr.pipeline.overlap import History, Overlap
 from online_lr.pipeline.rows import Rows
-from online_lr.schema.counts import is_bad
 from online_lr.schema.records import Columns, Examples
 from online_lr.utils.arrays import Array
-from online_lr.utils.errors import UsageError
 from online_lr.utils.memory import keep_freed_blocks
 from online_lr.utils.threads import in_parallel
 
@@ -126,11 +124,7 @@ class Feed(Generic[E]):
             batch = replace(batch, records=self.overlap(batch.records)) if self.overlap else batch
             self.history(batch.records)
             while batch is not None:
-                room = model.room(batch.records)
-                room = (
-                    min(room, max(batch.before_first_fault(), 1)) if self._settings.strict else room
-                )
-                part, batch = batch.split(room) if room < len(batch) else (batch, None)
+                part, batch = batch.split(model.room(batch))
                 yield _Piece(start, part, model.prepare(part.records))
 
     def _prepare(self, frame: pl.DataFrame) -> Array | None:
@@ -152,8 +146,8 @@ class Feed(Generic[E]):
 
     def _account(self, batch: Batch, examples: list[Examples]) -> None:
         faults = worst(examples)
-        for row in np.flatnonzero(is_bad(faults.reasons))[:1] if self._settings.strict else ():
-            raise UsageError(f"Stopped by strict at {describe(batch, faults, row)}")
+        if self._settings.strict:
+            stop_at_fault(batch, faults, "strict")
         self.accounting.add(batch, faults)
 
 

@@ -264,7 +264,8 @@ def _browse(call: Invocation, settings: Settings, newest: Checkpoint) -> None:
         from online_lr.web import pages, server
 
         page.overview()
-        with server.serving(pages.routes(page), settings.serve_host, settings.serve) as address:
+        routes = [*pages.routes(page), *pages.PROBES]
+        with server.serving(routes, settings.serve_host, settings.serve) as address:
             log.info("Serving the page at %s/%s", address, f"#at={own.at}" if own.at else "")
             call.stop.wait()
 

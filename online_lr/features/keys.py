@@ -51,7 +51,7 @@ class Keys:
     def number(self, keys: "pl.Series") -> Array:
         """Each key's number. New keys get new ones."""
         numbers = self.latest = self.find(keys)
-        if len(new := np.flatnonzero(numbers < 0)):
+        if len(new := (numbers < 0).nonzero()[0]):
             for key in keys.gather(new).unique(maintain_order=True):
                 if len(self) >= self._most:
                     raise UsageError(

@@ -17,6 +17,7 @@ from online_lr.schema.records import Columns, Examples, Records
 from online_lr.schema.steps import STEP, Action
 from online_lr.settings import Settings
 from online_lr.utils.arrays import (
+    LARGEST,
     Array,
     Arrays,
     Floats,
@@ -31,6 +32,9 @@ from online_lr.utils.jit import kernel
 
 MAX_AGE = 60 * 10**6
 """Of a joined price, by default."""
+_NOBODY = np.full(1, -1, np.int16)
+_WHY = np.array([Reason.UNDEFINED_VALUE, Reason.WARMING_UP], np.uint8)
+"""That a derived value is missing, by whether it is too early for it."""
 
 
 class _Rows:
@@ -38,7 +42,7 @@ class _Rows:
 
     def __init__(self, records: Records) -> None:
         count = len(records)
-        self.reasons, self.culprits = records.reasons.copy(), np.full(count, -1, np.int16)
+        self.reasons, self.culprits = records.reasons.copy(), _NOBODY.repeat(count)
         self.index, self.keys = np.arange(count), np.zeros(count, np.int32)
         self.values, self.y = records.values, np.zeros(count)
         self.times = np.zeros(count, np.int64) if records.times is None else records.times
@@ -56,7 +60,7 @@ class _Rows:
 
     def drop(self, reasons: Array) -> None:
         """Take out those rows in play that are given a reason."""
-        if reasons.any():
+        if np.count_nonzero(reasons):
             self.reasons[self.index] = reasons
             keep = reasons == Reason.NONE
             for name in ("index", "keys", "values", "y", "times", "weights"):
@@ -129,6 +133,7 @@ class Features:
         return [name for name, was in zip(self._keys.names, seen, strict=False) if not was]
 
     def _reserve(self) -> None:
+        self._reserved = len(self._keys)
         self._clocks = grown(self._clocks, max(len(self._keys), 1))
         for part in (*self._derived.windows.values(), self._horizon, self.expiry):
             if part:
@@ -146,7 +151,8 @@ class Features:
         if self._keyed and records.keys is not None:
             symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
             rows.keys = self._keys.latest if self._is_follower else self._keys.number(symbols)
-            self._reserve()
+            if len(self._keys) > self._reserved:
+                self._reserve()
         if self.expiry and records.times is not None:
             self.expiry.note(records.times, rows.index, rows.keys)
         if self._timed:
@@ -157,14 +163,14 @@ class Features:
             rows.drop(reasons)
 
         rows.values, rows.y, rows.weights, early = self._derived(rows.values, rows.keys, rows.times)
-        why = np.where(early, np.uint8(Reason.WARMING_UP), np.uint8(Reason.UNDEFINED_VALUE))
         if self._derived.computes or rows.weights is not None:
-            unusable = ~usable_rows(rows.values)
+            usable = usable_rows(rows.values)
             if rows.weights is not None:
-                unusable |= ~(is_usable(rows.weights) & (rows.weights >= 0))
-            rows.drop(why * unusable)
-            why = why[~unusable]
-        return self._examples(rows, why)
+                usable &= is_usable(rows.weights) & (rows.weights >= 0)
+            if np.count_nonzero(usable) < len(usable):
+                rows.drop(_WHY.take(early) * ~usable)
+                early = early[usable]
+        return self._examples(rows, early)
 
     def peek(self, values: Floats, keys: Array, times: Array) -> tuple[Array, Floats, Array]:
         """Steps that predict each row of `inputs` as its key's next, and their features; and the
@@ -182,9 +188,10 @@ class Features:
             clock.find_late(self._clocks, np.zeros_like(rows.keys), rows.times // self._bar, late)
         else:
             clock.find_late(self._clocks, rows.keys, rows.times, late)
-        rows.drop(late * np.uint8(Reason.LATE))
+        if np.count_nonzero(late):
+            rows.drop(late * np.uint8(Reason.LATE))
 
-    def _examples(self, rows: _Rows, why_no_target: Array) -> Examples:
+    def _examples(self, rows: _Rows, early: Array) -> Examples:
         if self._horizon:
             steps, x, causes, dropped = self._horizon(rows.keys, rows.times, rows.values, rows.y)
             index = rows.index[causes]
@@ -192,12 +199,13 @@ class Features:
                 steps["weight"] = rows.weights[causes]
         else:
             steps, x, index, dropped = np.empty(len(rows.index), STEP), rows.values, rows.index, {}
-            _to_learn(rows.keys, dense(rows.times), dense(rows.y), steps)
+            are_whole = _to_learn(rows.keys, dense(rows.times), dense(rows.y), steps)
             if rows.weights is not None:
                 steps["weight"] = rows.weights
             # With no target a record is still predicted, but it teaches nothing.
-            if self._has_target and len(untaught := np.flatnonzero(~is_usable(rows.y))):
-                rows.reasons[index[untaught]] = why_no_target[untaught]
+            if self._has_target and not are_whole:
+                untaught = np.flatnonzero(~is_usable(rows.y))
+                rows.reasons[index[untaught]] = _WHY.take(early[untaught])
                 rows.blame(self._of_target, index[untaught])
         return Examples(steps, x, index, rows.reasons, rows.culprits, dropped)
 
@@ -227,7 +235,11 @@ class Features:
 
 
 @kernel
-def _to_learn(keys: Array, times: Array, y: Array, steps: Array) -> None:
+def _to_learn(keys: Array, times: Array, y: Array, steps: Array) -> bool:
+    """Return whether all have a target."""
+    are_whole = True
     for i, step in enumerate(steps):
         step.key, step.time, step.y = keys[i], times[i], y[i]
         step.slot, step.action, step.flag = 0, Action.LEARN, 0
+        are_whole &= abs(y[i]) <= LARGEST
+    return are_whole

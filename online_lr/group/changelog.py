@@ -5,6 +5,7 @@ import time
 from contextlib import closing, suppress
 from typing import Any
 
+import msgspec
 from kafka import TopicPartition, errors
 
 from consumers.kafka.cluster import EARLIEST, LATEST, Cluster, commits
@@ -13,12 +14,14 @@ from consumers.source import Unreachable
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.format import Damaged, TooNew
 from online_lr.outputs.producer import Producer
+from online_lr.outputs.topic import Sent
 from online_lr.utils.errors import UsageError
 
 PIECE_BYTES = 900_000
 """Under Kafka's default limit on a message."""
 TRANSACTION_SECONDS = 60
 _OURS = "online-lr"
+_SENT = b"sent"
 
 
 def state_topic(group: str) -> str:
@@ -39,7 +42,8 @@ def prepare(cluster: Cluster, group: str, partitions: int) -> None:
 class Changelog:
     """The checkpoints in one `partition` of that topic. Opening it fences its last holder.
 
-    A transaction is always open. What `producer` sends becomes visible with the next checkpoint.
+    A transaction is always open. What `producer` sends becomes visible with the next checkpoint,
+    or sooner by `publish`. Then a note says how far the predictions are ahead of the checkpoint.
     """
 
     def __init__(self, cluster: Cluster, group: str, partition: int, stop: threading.Event) -> None:
@@ -60,10 +64,12 @@ class Changelog:
             self.close()
             raise
 
-    def newest(self, place: TopicPartition, has_keys: bool) -> Checkpoint | None:
+    def newest(
+        self, place: TopicPartition, has_keys: bool
+    ) -> tuple[Checkpoint | None, Sent | None]:
         """None only for a new partition. The group's offsets, which are committed with
         each checkpoint, show whether there has been one. So do keys that it has claimed."""
-        if found := read(self._cluster, self._group, self._partition):
+        if (found := _read(self._cluster, self._group, self._partition))[0]:
             return found
         with self._cluster.explaining():
             offsets = self._cluster.ask(self._cluster.admin.list_group_offsets, self._group)
@@ -74,44 +80,58 @@ class Changelog:
                 f"but its checkpoint has gone from {state_topic(self._group)}. "
                 "To learn everything again, use another --group."
             )
-        return None
+        return None, None
 
-    def write(self, checkpoint: Checkpoint) -> None:
+    def write(self, checkpoint: Checkpoint, sent: Sent | None) -> None:
         data, client = b"".join(checkpoint.encode()), self.producer.client
         for number, start in enumerate(range(0, len(data), PIECE_BYTES)):
             piece = data[start : start + PIECE_BYTES]
             self.producer.send(state_topic(self._group), piece, b"%d" % number, self._partition)
-        self.producer.flush()
         offsets = commits(checkpoint.position or {}, _OURS)  # They serve lag dashboards.
         with self._cluster.explaining():
             self.producer.promptly(lambda: client.send_offsets_to_transaction(offsets, self._group))
-            self.producer.promptly(client.commit_transaction)
-            client.begin_transaction()
+        self.publish(sent)
+
+    def publish(self, sent: Sent | None) -> None:
+        if sent:
+            self.producer.send(
+                state_topic(self._group), msgspec.json.encode(sent), _SENT, self._partition
+            )
+        self.producer.flush()
+        with self._cluster.explaining():
+            self.producer.promptly(self.producer.client.commit_transaction)
+            self.producer.client.begin_transaction()
 
     def close(self) -> None:
         self.producer.close()
 
 
 def read(cluster: Cluster, group: str, partition: int) -> Checkpoint | None:
-    """The last committed checkpoint: the last piece 0, and the pieces after it."""
+    return _read(cluster, group, partition)[0]
+
+
+def _read(cluster: Cluster, group: str, partition: int) -> tuple[Checkpoint | None, Sent | None]:
+    """The last committed checkpoint: the last piece 0, the pieces after it, and any later note."""
     place = TopicPartition(state_topic(group), partition)
     with cluster.explaining():
         first, end = (cluster.offsets([place], when)[place] for when in (EARLIEST, LATEST))
         if first == end:
-            return None
+            return None, None
         with closing(cluster.reader()) as consumer:
             consumer.assign([place])
             # Compaction lags, so look back ever further rather than read from the start.
             pieces, back = list[Any](), 4
             while end > first and not any(piece.key == b"0" for piece in pieces):
-                start, back = max(end - back, first), 2 * back
+                start, back = max(end - back, first), 4 * back
                 pieces, end = _between(consumer, place, start, end) + pieces, start
     if not pieces:
-        return None
+        return None, None
     last = max((index for index, piece in enumerate(pieces) if piece.key == b"0"), default=0)
+    notes = [piece.value for piece in pieces[last:] if piece.key == _SENT]
     try:
-        return Checkpoint.decode(b"".join(piece.value for piece in pieces[last:]))
-    except (Damaged, TooNew) as cause:
+        data = b"".join(piece.value for piece in pieces[last:] if piece.key != _SENT)
+        return Checkpoint.decode(data), msgspec.json.decode(notes[-1], type=Sent) if notes else None
+    except (Damaged, TooNew, msgspec.DecodeError) as cause:
         raise UsageError(f"The checkpoint in {spell(place)}, cannot be used: {cause}.") from None
 
 

@@ -15,6 +15,7 @@ from online_lr.group.changelog import Changelog
 from online_lr.group.manifest import Agreement, Manifest
 from online_lr.inputs.sources import Input
 from online_lr.learners.bank import Bank
+from online_lr.outputs.topic import TopicSink
 from online_lr.pipeline.job import Job, Run
 from online_lr.pipeline.loop import Loop
 from online_lr.pipeline.session import Store, session
@@ -63,14 +64,21 @@ class PartitionTask(threading.Thread):
         job, group = self._job, str(self._settings.group)
         try:
             with closing(Changelog(self._cluster, group, self.seat, job.stop)) as changelog:
-                found = changelog.newest(self.place, self._manifest.has_keys(self.seat))
+                found, sent = changelog.newest(self.place, self._manifest.has_keys(self.seat))
                 self._manifest.read()
                 self.revision = self._manifest.revision
                 saved = self._manifest.applied_to(
                     found or Checkpoint(self._settings), self._settings
                 )
                 self._extra = saved.extra
-                store = Store(partial(self._write, changelog), producer=changelog.producer)
+                topic = self._settings.output_topic
+                sent = None if self._settings.new_source and self._has_moved(saved) else sent
+                self._sink = sink = TopicSink(changelog.producer, topic or "", sent)
+                store = Store(
+                    partial(self._write, changelog),
+                    sink=sink,
+                    publish=lambda: changelog.publish(sink.sent),
+                )
                 with session(job, saved, Checkpoint.bank, store) as loop:
                     records = f"{saved.counts.records:,}"
                     log.info("Learning %s, after %s records.", self.title, records)
@@ -79,6 +87,13 @@ class PartitionTask(threading.Thread):
                     self.loop = loop
         except BaseException as error:
             self.error = error
+
+    def _has_moved(self, saved: Checkpoint) -> bool:
+        """Whether the topic has been made anew since the checkpoint."""
+        topic, ids = self.place.topic, (saved.position or {}).get("topic_ids", {})
+        with self._cluster.explaining():
+            found = self._cluster.describe(topic)
+        return topic in found and not found[topic].may_have(ids.get(topic, ""))
 
     def stop(self, is_lost: bool) -> None:
         """If it `is_lost`, the partition may be someone else's, and nothing more is committed."""
@@ -96,7 +111,7 @@ class PartitionTask(threading.Thread):
             if agreed.columns != own.columns:
                 raise Overruled("another partition has settled the group's columns")
         self._manifest.claim(self.seat, checkpoint.keys)
-        changelog.write(checkpoint.replace(extra=self._extra))
+        changelog.write(checkpoint.replace(extra=self._extra), self._sink.sent)
 
     def __call__(self, result: Result[OnlineModel], run: Run) -> None:
         self.latest = result, run

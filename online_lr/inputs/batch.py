@@ -18,7 +18,7 @@ Within = Mapping[str, int]
 """For messages that a position has not passed, how many of their records are done with."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     records: Records
     columns: Columns
@@ -70,7 +70,9 @@ class Batch:
             bad |= faults.any(axis=1) & (reasons == Reason.NONE)
         return int(bad.argmax()) if bad.any() else len(self)
 
-    def split(self, count: int) -> tuple["Batch", "Batch"]:
-        """The first `count` records, which are not all, and the others."""
+    def split(self, count: int) -> tuple["Batch", "Batch | None"]:
+        """The first `count` records, and any others."""
+        if count >= len(self):
+            return self, None
         end, beyond = int(self.messages[count]), 0 if self.items is None else int(self.items[count])
         return replace(self[:count], end=end, beyond=beyond), self[count:]

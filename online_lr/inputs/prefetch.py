@@ -1,4 +1,8 @@
-"""Read and parse on a thread of their own, a little ahead of the learner."""
+"""Read and parse on a thread of their own.
+
+A backlog is parsed ahead, and taken by the calling thread. A trickle is taken on the reading thread
+itself, since waking another costs more than a few records do. The two take turns.
+"""
 
 import logging
 import queue
@@ -38,37 +42,55 @@ class Parses(Protocol[Parsed]):
     def finish(self) -> Iterator[Callable[[], Parsed]]: ...
 
 
-class Prefetcher(Generic[Parsed]):
-    """Yields records as they come, and None now and then while none do."""
+class _Enough(Exception):
+    """Either thread may find that no more is wanted."""
 
+
+class Prefetcher(Generic[Parsed]):
     def __init__(self, source: Source, reader: Parses[Parsed]) -> None:
         self.source, self._reader = source, reader
         self.ended = False
-        """Whether the source's last record has been yielded."""
-        self._queue = queue.Queue[Future[Parsed] | Parsed | BaseException | None](BLOCKS_AHEAD)
+        """Whether the source's last record has been taken."""
+        self._queue = queue.Queue[Future[Parsed] | BaseException | None](BLOCKS_AHEAD)
         self._is_busy = False
         self._held, self._on_the_way = 0, deque[int]()
         """The extents of the blocks that the reader holds back, and of those not done with."""
-        self._closing, self._wanted = threading.Event(), threading.Event()
+        self._closing, self._turn = threading.Event(), threading.Lock()
+        self._take: Callable[[Parsed | None], bool] | None = None
         self._thread = threading.Thread(target=self._read, name="prefetch", daemon=True)
 
-    def __iter__(self) -> Iterator[Parsed | None]:
+    def run(self, take: Callable[[Parsed | None], bool]) -> None:
+        """Give `take` the records as they come, and None now and then, until it returns false."""
+        self._take = take
         self._thread.start()
-        while True:
-            if self._queue.empty():
-                self._wanted.set()
-            try:
-                item = self._queue.get(timeout=TICK)
-            except queue.Empty:
-                yield None
-                continue
-            if isinstance(item, BaseException):
-                raise item
-            if item is None:
-                self.ended = True
-                return
-            yield item.result() if isinstance(item, Future) else item
-            self._on_the_way.popleft()
+        try:
+            while True:
+                try:
+                    item = self._queue.get(timeout=TICK)
+                except queue.Empty:
+                    self._give(None)
+                    continue
+                if isinstance(item, BaseException):
+                    raise item
+                if item is None:
+                    self.ended = True
+                    return
+                self._give(item.result())
+        except _Enough:
+            pass
+        finally:
+            with self._turn:
+                self._take = None
+
+    def _give(self, parsed: Parsed | None) -> None:
+        """After `take` has failed or has had enough, it is not called again."""
+        with self._turn:
+            take, self._take = self._take, None
+            if take and not take(parsed):
+                raise _Enough
+            self._take = take
+            if parsed is not None:
+                self._on_the_way.popleft()
 
     @property
     def is_up(self) -> bool:
@@ -102,22 +124,15 @@ class Prefetcher(Generic[Parsed]):
                 for parse in self._parses():
                     self._on_the_way.append(self._held)
                     self._held = 0
-                    self._hand_over(parse, pool)
+                    if self._is_busy or len(self._on_the_way) > 1:
+                        self._queue.put(pool.submit(parse))
+                    else:
+                        self._give(parse())
                     if self._closing.is_set():
                         return
             self._queue.put(None)
         except BaseException as error:
             self._queue.put(error)
-
-    def _hand_over(self, parse: Callable[[], Parsed], pool: ThreadPoolExecutor) -> None:
-        if self._is_busy:
-            self._queue.put(pool.submit(parse))
-            return
-        # Reading ahead of a trickle only queues it. Waiting lets the next block gather instead.
-        records = parse()
-        self._wanted.clear()
-        self._queue.put(records)
-        self._wanted.wait(0.005)
 
     def _parses(self) -> Iterator[Callable[[], Parsed]]:
         said, since, sure_at = None, time.monotonic(), time.monotonic()

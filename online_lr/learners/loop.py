@@ -116,6 +116,9 @@ def _take(
         if len(theta):
             learner.coefficients(context, theta)
             shrinkage.shrink_coefficients(model, context.width, trust, theta)
+        if step.action == Action.PREDICT and parameters.guard and outside:
+            is_wild = guard.judge_features(context)[0] != guard.ORDINARY
+            step.flag = Flag.OUTLIER if is_wild else Flag.NONE
         if step.action != Action.LEARN:
             return
     if gap != Flag.NONE:

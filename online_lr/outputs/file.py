@@ -5,16 +5,15 @@ import os
 import select
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import polars as pl
 
 from consumers.rotation import inode_of
 from online_lr.outputs import rotated
 from online_lr.outputs.sink import Sink, Written
+from online_lr.outputs.table import Table
 from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.files import sync_folder
 from online_lr.utils.threads import Background
@@ -22,6 +21,8 @@ from online_lr.utils.threads import Background
 log = logging.getLogger(__name__)
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+LOOK_SECONDS = 0.1
+"""Between looks at whether a file that gets no rows has been rotated."""
 MANY_ROWS = 1000
 """So many are written to a file on another thread, while the next records are learned."""
 
@@ -40,7 +41,8 @@ class FileSink(Sink):
         self._is_file = name != "-" and (path.is_file() or not path.exists())
         self._descriptor, self._length = _open(name, self._is_file), 0
         self.is_stale = self._is_file and not saved and os.fstat(self._descriptor).st_size > 0
-        self._writer = Background("output")
+        self._file, self._is_terminal = path, os.isatty(self._descriptor)
+        self._writer, self._looked_at = Background("output"), 0.0
         self._rotated: rotated.Rotated | None = None
         self._has_moved = self._is_checked = False
         if saved and self._is_file:
@@ -51,7 +53,7 @@ class FileSink(Sink):
         status = os.fstat(self._descriptor)
         is_ours = rotated.holds(self._descriptor, saved)
         if not (rolled_back or (is_ours and (saved.length or status.st_size))):
-            self._rotated = rotated.Rotated.find(Path(self._name), saved)
+            self._rotated = rotated.Rotated.find(self._file, saved)
         if is_ours:
             self._length = saved.length
             os.ftruncate(self._descriptor, saved.length)
@@ -68,12 +70,12 @@ class FileSink(Sink):
         )
 
     def reopen(self) -> bool:
-        if not self._writer.is_busy:
+        if time.monotonic() > self._looked_at + LOOK_SECONDS and not self._writer.is_busy:
             self._settle()
         has_moved, self._has_moved = self._has_moved, False
         return has_moved
 
-    def write(self, rows: pl.DataFrame) -> None:
+    def write(self, rows: Table) -> None:
         self._empty_if_stale()
         self._settle()
         if self._is_file and self._length and not self._is_checked:
@@ -84,28 +86,28 @@ class FileSink(Sink):
         else:
             self._write(rows)
 
-    def _check_header(self, rows: pl.DataFrame) -> None:
-        header = b"".join(self._format(rows.clear(), header=True))
+    def _check_header(self, rows: Table) -> None:
+        header = self._header(rows)
         if os.pread(self._descriptor, len(header), 0) != header:
             raise self._other_columns(self._name)
 
     def _other_columns(self, name: object) -> UsageError:
         return UsageError(f"{name} has other columns than this run writes. Name another file.")
 
-    def _write(self, rows: pl.DataFrame) -> None:
+    def _write(self, rows: Table) -> None:
         if self._rotated:
             pieces = self._after_rotated(self._rotated, rows)
         else:
             pieces = self._format(rows, header=not self._length)
         with self._explaining():
-            for data in pieces:
+            for data in (memoryview(each) for each in pieces):
                 self._length += len(data)
                 while data:
                     data = data[os.write(self._descriptor, data[: self._room()]) :]
 
-    def _after_rotated(self, old: rotated.Rotated, rows: pl.DataFrame) -> list[memoryview]:
+    def _after_rotated(self, old: rotated.Rotated, rows: Table) -> list[bytes]:
         """The text with which the new file begins, once the old one's rows have been passed."""
-        header, text = (b"".join(self._format(each, header=True)) for each in (rows.clear(), rows))
+        header, text = self._header(rows), b"".join(self._format(rows, header=True))
         rest = old.pass_over(text.removeprefix(header) if old.written().length else text, header)
         if not (rest := rest.removeprefix(header)):
             return []
@@ -114,16 +116,13 @@ class FileSink(Sink):
             raise self._not_ours()
         os.ftruncate(self._descriptor, 0)
         self._rotated, self._has_moved, self._length = None, True, 0
-        return [memoryview(header + rest)]
+        return [header + rest]
 
-    def _format(self, rows: pl.DataFrame, header: bool) -> list[memoryview]:
-        text: Any = _Pieces()
-        if self._is_json:
-            rows.write_ndjson(text)
-        else:
-            safe = _as_text(rows, terminal=os.isatty(self._descriptor))
-            safe.write_csv(text, include_header=header)
-        return list(text.pieces)
+    def _header(self, rows: Table) -> bytes:
+        return b"".join(self._format(Table.of(rows.frame.clear()), header=True))
+
+    def _format(self, rows: Table, header: bool) -> list[bytes]:
+        return rows.json_lines() if self._is_json else rows.csv(header, self._is_terminal)
 
     def _room(self) -> int | None:
         """How much can be written without blocking where a stop would go unheard."""
@@ -147,9 +146,10 @@ class FileSink(Sink):
     def _settle(self) -> None:
         """Take the file as it is: it may have been truncated, renamed or deleted."""
         self._writer.wait()
+        self._looked_at = time.monotonic()
         if self._is_file:
             with self._explaining():
-                if inode_of(Path(self._name)) != (status := os.fstat(self._descriptor)).st_ino:
+                if inode_of(self._file) != (status := os.fstat(self._descriptor)).st_ino:
                     os.fsync(self._descriptor)
                     # In place, since another thread may be syncing it.
                     os.dup2(new := _open(self._name, True), self._descriptor, inheritable=False)
@@ -200,29 +200,3 @@ def _open(name: str, is_file: bool) -> int:
         return descriptor
     except OSError as error:
         raise UsageError(f"Cannot write {name}: {error.strerror}.") from None
-
-
-class _Pieces:
-    """Keeps what polars writes, without copying it into one buffer."""
-
-    def __init__(self) -> None:
-        self.pieces: list[memoryview] = []
-
-    def write(self, data: bytes) -> int:
-        self.pieces.append(memoryview(data))
-        return len(data)
-
-    def flush(self) -> None:
-        pass
-
-
-def _as_text(rows: pl.DataFrame, terminal: bool) -> pl.DataFrame:
-    """Keep a spreadsheet from running users' text as a formula, and a terminal from obeying it."""
-    for name, kind in zip(rows.columns, rows.dtypes, strict=True):
-        if isinstance(kind, pl.String):
-            cells = rows[name].str.replace_all(r"\p{Cc}", "?") if terminal else rows[name]
-            if (risky := cells.str.contains(r"^\s*[-=+@]")).any():
-                risky &= cells.cast(pl.Float64, strict=False).is_null()
-                cells = ("'" + cells).zip_with(risky.fill_null(False), cells)
-            rows = rows.with_columns(cells.alias(name))
-    return rows

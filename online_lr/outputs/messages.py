@@ -1,6 +1,5 @@
 """Messages to send, with no Python object for each."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -67,11 +66,6 @@ class Messages:
     def size(self) -> int:
         """At least the bytes of all the keys and values."""
         return int(self.rows["value_size"].sum() + self.rows["key_size"].sum()) + len(self)
-
-
-def json_lines(rows: pl.DataFrame) -> bytes:
-    rows.write_ndjson(text := io.BytesIO())
-    return text.getvalue()
 
 
 @lru_cache(100_000)

@@ -12,6 +12,7 @@ from polars.io.plugins import register_io_source
 
 from online_lr.outputs.file import FileSink
 from online_lr.outputs.sink import Written
+from online_lr.outputs.table import Table
 from online_lr.utils.errors import RunError
 
 
@@ -31,14 +32,14 @@ class ParquetSink(FileSink):
         self._rows = self._path.with_name(f".{self._path.name}.rows")
         super().__init__(str(self._rows), saved, stop, rolled_back)
 
-    def _format(self, rows: pl.DataFrame, header: bool) -> list[memoryview]:
+    def _format(self, rows: Table, header: bool) -> list[bytes]:
         if not len(rows) and not header:
             return []
-        rows.cast({pl.Categorical: pl.String}).write_ipc(data := io.BytesIO())
-        return [memoryview(data.tell().to_bytes(8)), data.getbuffer()]
+        rows.frame.cast({pl.Categorical: pl.String}).write_ipc(data := io.BytesIO())
+        return [data.tell().to_bytes(8), data.getvalue()]
 
-    def _check_header(self, rows: pl.DataFrame) -> None:
-        if next(self._frames()).columns != rows.columns:
+    def _check_header(self, rows: Table) -> None:
+        if next(self._frames()).columns != rows.names:
             raise self._other_columns(self._path)
 
     def _frames(self, *_: Any) -> Iterator[pl.DataFrame]:

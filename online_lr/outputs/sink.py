@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 if TYPE_CHECKING:
-    import polars as pl
+    from online_lr.outputs.table import Table
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -25,7 +25,7 @@ class Sink:
     is_stale = False
     """An old file in its place stays whole until a record has come."""
 
-    def write(self, rows: "pl.DataFrame") -> None:
+    def write(self, rows: "Table") -> None:
         raise NotImplementedError
 
     def reopen(self) -> bool:

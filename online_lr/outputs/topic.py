@@ -1,22 +1,53 @@
 """Predictions to a topic."""
 
+from typing import NamedTuple
+
 import polars as pl
 
-from online_lr.outputs.messages import Messages, json_lines
+from online_lr.outputs.messages import Messages
 from online_lr.outputs.producer import Producer
 from online_lr.outputs.sink import Sink
+from online_lr.outputs.table import Table
+
+
+class Sent(NamedTuple):
+    """The place in one partition of the last record whose predictions have gone out."""
+
+    offset: int
+    item: int
 
 
 class TopicSink(Sink):
     """Rows as JSON messages, keyed by symbol."""
 
-    def __init__(self, producer: Producer, topic: str) -> None:
-        self._producer, self._topic = producer, topic
+    def __init__(self, producer: Producer, topic: str, sent: Sent | None = None) -> None:
+        """Records up to the one that was `sent` are being learned again, and are not repeated."""
+        self._producer, self._topic, self._before = producer, topic, sent
+        self.sent = sent
 
-    def write(self, rows: pl.DataFrame) -> None:
+    def write(self, rows: Table) -> None:
+        if self._before and len(rows):
+            offset, item = pl.col("offset"), pl.col("item") if "item" in rows.names else pl.lit(0)
+            is_new = (offset > self._before.offset) | (offset == self._before.offset) & (
+                item > self._before.item
+            )
+            rows = Table.of(rows.frame.filter(is_new))
+        if not len(rows):
+            return
         # A constant key keeps the predictions of a single model in one partition, in order.
-        keys = rows["key"] if "key" in rows.columns else b""
-        self._producer.send_all(self._topic, Messages.of_lines(json_lines(rows), keys))
+        text, has_keys = b"".join(rows.json_lines()), "key" in rows.names
+        if rows.plain is None:
+            keys = rows.frame["key"] if has_keys else b""
+            self._producer.send_all(self._topic, Messages.of_lines(text, keys))
+        else:
+            for row, line in zip(rows.plain, text.splitlines(), strict=True):
+                self._producer.send(
+                    self._topic, line, row[rows.names.index("key")].encode() if has_keys else b""
+                )
+        last = dict(
+            zip(rows.names, rows.plain[-1] if rows.plain else rows.frame.row(-1), strict=True)
+        )
+        self._before, self.sent = None, Sent(last.get("offset", -1), last.get("item", 0))
 
     def sync(self) -> None:
         self._producer.flush()

@@ -58,18 +58,18 @@ class Accounting:
         self._latest_fault: Callable[[], str] | None = None
         self._has_fault = False
         """Whether that is a bad record, rather than a control message."""
-        self.trouble: str | None = None
-        """What `watch` has last said, until a record is learned."""
+        self._barren: tuple[int, int, str] | None = None
+        """While nothing is learned: from how many records, and how many were skipped for what."""
 
     def watch(self, counts: Counts) -> None:
         """Say why a live feed teaches nothing, for as long as that lasts."""
         now, before = time.monotonic(), self._fruitful
         if counts.learned != before.learned:
             self._fruitful, self._latest_fault, self._has_fault = copy.copy(counts), None, False
-            self.trouble = None
+            self._barren = None
         if counts.learned != before.learned or counts.records == before.records:
             self._warn_at = now + BARREN_SECONDS
-        elif now >= self._warn_at:
+        elif now >= self._warn_at or self._barren:
             skipped = Counter(counts.skipped) - Counter(before.skipped)
             faults = Counter({text: n for text, n in skipped.items() if text not in _IN_PASSING})
             if faults[Reason.CONTROL_MESSAGE.text] < MOST_HEARTBEATS:
@@ -78,15 +78,23 @@ class Accounting:
             if not faults and skipped.total() >= MOST_IN_PASSING:
                 faults = skipped
             if faults.total() >= FEWEST_TO_WARN:
-                (text, count), self._warn_at = faults.most_common(1)[0], now + REMIND_SECONDS
-                self.trouble = (
-                    f"Nothing has been learned from the last {counts.records - before.records:,} "
-                    f"records: {count:,} were skipped as {text!r}."
-                ) + (f" The latest is {self._latest_fault()}" if self._latest_fault else "")
-                log.warning("%s", self.trouble)
+                text, count = faults.most_common(1)[0]
+                self._barren = counts.records - before.records, count, text
+                if now >= self._warn_at:
+                    self._warn_at = now + REMIND_SECONDS
+                    log.warning("%s", self.trouble)
+
+    @property
+    def trouble(self) -> str | None:
+        """Any thread may ask."""
+        if not (barren := self._barren):
+            return None
+        said = "Nothing has been learned from the last {:,} records: {:,} were skipped as {!r}."
+        latest = self._latest_fault
+        return said.format(*barren) + (f" The latest is {latest()}" if latest else "")
 
     def add(self, batch: Batch, examples: Examples) -> None:
-        if examples.reasons.any():
+        if np.count_nonzero(examples.reasons):
             control = (examples.reasons == Reason.CONTROL_MESSAGE) & (not self._has_fault)
             for row in np.flatnonzero((bad := is_bad(examples.reasons)) | control)[-1:]:
                 self._has_fault = bool(bad[row])
@@ -191,6 +199,11 @@ def describe(batch: Batch, examples: Examples, row: int, reason: Reason | None =
     elif "\ufffd" in text[:-1] and not batch.block.are_messages:
         cause += " (it is not UTF-8: see --encoding)"
     return f"{batch.block.place(message)}: {cause}: {shorten(text, 100)}"
+
+
+def stop_at_fault(batch: Batch, examples: Examples, option: str) -> None:
+    for row in np.flatnonzero(is_bad(examples.reasons))[:1]:
+        raise UsageError(f"Stopped by {option} at {describe(batch, examples, row)}")
 
 
 def rejects(batch: Batch, examples: Examples, rows: Array) -> pl.DataFrame:

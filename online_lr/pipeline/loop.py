@@ -2,12 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Generic
 
 import numpy as np
-import polars as pl
 from msgspec.structs import replace
 
 from online_lr.checkpoint.contents import Checkpoint
@@ -16,7 +15,8 @@ from online_lr.inputs.batch import Batch, Within
 from online_lr.inputs.checks import FileChecks
 from online_lr.inputs.prefetch import Prefetcher
 from online_lr.outputs.sink import Sink
-from online_lr.pipeline.accounting import Accounting, describe, rejects, worst
+from online_lr.outputs.table import Table
+from online_lr.pipeline.accounting import Accounting, rejects, stop_at_fault, worst
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Health, Job, Notifier
 from online_lr.pipeline.model import E, Model, Place, together
@@ -24,9 +24,9 @@ from online_lr.pipeline.overlap import History, Overlap
 from online_lr.pipeline.recent import Recent
 from online_lr.pipeline.rows import Rows
 from online_lr.schema.counts import Counts, is_bad
+from online_lr.schema.dialect import Dialect
 from online_lr.schema.records import Examples
 from online_lr.schema.results import Result
-from online_lr.utils.errors import UsageError
 
 
 class Loop(Generic[E]):
@@ -46,6 +46,9 @@ class Loop(Generic[E]):
         self._free_at = time.monotonic()
         """When it was last seen not to be blocked."""
         self._heard_at: float | None = None
+        self._notify, self._is_whole = Notifier(job.observers), True
+        """False from when a batch is begun until every stage has taken it in."""
+        self._is_live = job.source.is_live
         is_under_way = saved.dialects and saved.counts.learned
         self._accounting = Accounting(judge_first=not (is_under_way or self._settings.lenient))
         self.model = Model(saved, build) if saved.columns else None
@@ -66,29 +69,16 @@ class Loop(Generic[E]):
 
     def run(self) -> None:
         """Learn until the feed ends or the job is stopped. Then checkpoint, unless in mid-batch."""
-        checkpointer, notify, whole = self._checkpointer, Notifier(self._job.observers), True
-        notify(self.result, self)
+        checkpointer = self._checkpointer
+        self._notify(self.result, self)
         try:
-            for batch in self._pieces():
-                if batch is not None:
-                    whole = False  # Until every stage has taken in these records.
-                    self._learn(batch)
-                    whole = True
-                has_moved = sum(sink.reopen() for sink in self._sinks.values())
-                if checkpointer and (has_moved or checkpointer.is_due(self.counts.records)):
-                    checkpointer.save(self.checkpoint)
-                if self._job.source.is_live:
-                    self._accounting.watch(self.counts)
-                self._free_at = time.monotonic()
-                notify(self.result, self)
-                if self._job.stop.is_set():
-                    break
+            self.feed.run(self._take)
             if checkpointer and self._settings.amend:  # The feed has not belied the new settings.
                 checkpointer.moved(0)
         finally:
             if checkpointer:
                 with closing(checkpointer):
-                    if checkpointer.dirty and whole:
+                    if checkpointer.dirty and self._is_whole:
                         checkpointer.save(self.checkpoint)
 
     def finish(self, must_learn: bool = True) -> None:
@@ -98,63 +88,77 @@ class Loop(Generic[E]):
         for sink in self._sinks.values():
             sink.finish()
 
-    def _pieces(self) -> Iterator[Batch | None]:
-        """Cut batches where a checkpoint falls due, and under `--strict` before a bad record."""
-        checkpointer = self._checkpointer
-        for batch in self.feed:
-            if batch is not None and not self.model:
-                self.model = Model(self._saved.replace(columns=batch.columns), self._build)
-            if batch and self._check:
-                self._check(batch)
-            batch = batch.after(self._within) if batch and self._within else batch
-            while batch and self.model:
-                size = (checkpointer and checkpointer.room(self.counts.records)) or len(batch)
-                size = min(size, self.model.room(batch.records))
-                size = min(size, self.recent.room(self.model, len(batch))) if self.recent else size
-                if self._settings.strict:
-                    size = min(size, max(good := batch.before_first_fault(), 1))
-                    if checkpointer and checkpointer.dirty and not good:
-                        checkpointer.save(self.checkpoint)
-                if size >= len(batch):
-                    break
-                piece, batch = batch.split(size)
-                yield piece
-            yield batch
+    def _take(self, batch: Batch | None) -> bool:
+        """Return whether to go on."""
+        if batch is None:
+            return self._keep_house()
+        self.model = self.model or Model(self._saved.replace(columns=batch.columns), self._build)
+        if batch and self._check:
+            self._check(batch)
+        rest: Batch | None = batch.after(self._within) if self._within else batch
+        while rest is not None:
+            piece, rest = rest.split(self._room(self.model, rest))
+            will_stop = self._settings.strict and piece and not piece.before_first_fault()
+            if will_stop and self._checkpointer and self._checkpointer.dirty:
+                self._checkpointer.save(self.checkpoint)
+            self._is_whole = False
+            self._learn(self.model, piece)
+            self._is_whole = True
+            if not self._keep_house():
+                return False
+        return True
 
-    def _learn(self, batch: Batch) -> None:
-        assert self.model
-        keeps_state = self._job.source.is_live or self._settings.state
+    def _room(self, model: Model[E], batch: Batch) -> int:
+        """A batch is cut where the model needs that, and where a checkpoint or a sample is due."""
+        room = model.room(batch)
+        if self._checkpointer:
+            room = min(room, self._checkpointer.room(model.counts.records) or room)
+        return min(room, self.recent.room(model, len(batch))) if self.recent else room
+
+    def _keep_house(self) -> bool:
+        """Between batches. Return whether to go on."""
+        checkpointer, counts = self._checkpointer, self.counts
+        has_moved = sum(sink.reopen() for sink in self._sinks.values())
+        if checkpointer and (has_moved or checkpointer.is_due(counts.records)):
+            checkpointer.save(self.checkpoint)
+        elif checkpointer:
+            checkpointer.publish_if_due()
+        if self._is_live:
+            self._accounting.watch(counts)
+        self._free_at = time.monotonic()
+        self._notify(self.result, self)
+        return not self._job.stop.is_set()
+
+    def _learn(self, model: Model[E], batch: Batch) -> None:
+        keeps_state = self._is_live or self._settings.state
+        records = self._seam(batch.records) if keeps_state else batch.records
         self._free_at = math.inf  # Arithmetic may be slow, but it waits for nothing.
-        with self.model.lock:
-            examples = self.model.update(
-                self._seam(batch.records) if keeps_state else batch.records
-            )
-            self._free_at = time.monotonic()
-        self._heard_at = self._free_at if len(batch) else self._heard_at
+        with model.lock:
+            examples = model.update(records)
+        self._free_at = time.monotonic()
+        self._heard_at = self._free_at if batch else self._heard_at
         if self._checkpointer:
             self._checkpointer.moved(len(batch))
         faults = worst(examples)
-        self._write(self.model, batch, examples, faults)
+        self._write(model, batch, examples, faults)
         if self._checkpointer:
             self._checkpointer.written(len(batch))
         self._accounting.add(batch, faults)
         if self.recent:
-            self.recent.add(self.model, batch, examples, faults)
+            self.recent.add(model, batch, examples, faults)
         self._last, self._within = batch, batch.within(self._within)
 
     def _write(
         self, model: Model[E], batch: Batch, examples: list[Examples], faults: Examples
     ) -> None:
         settings, sinks = self._settings, self._sinks
-        if (settings.strict or settings.rejects) and is_bad(faults.reasons).any():
-            bad = np.flatnonzero(is_bad(faults.reasons))
-            if settings.strict:
-                raise UsageError(f"Stopped by --strict at {describe(batch, faults, bad[0])}")
-            sinks["rejects"].write(rejects(batch, faults, bad))
+        if settings.strict:
+            stop_at_fault(batch, faults, "--strict")
+        if settings.rejects and len(bad := np.flatnonzero(is_bad(faults.reasons))):
+            sinks["rejects"].write(Table.of(rejects(batch, faults, bad)))
         if settings.output or settings.output_topic:
             self._rows = self._rows or Rows(settings, model.columns)
-            rows, records = self._rows(batch.records, examples)
-            rows = self._rows.as_text(rows)
+            rows, records = self._rows.to_write(batch.records, examples)
             if settings.output:
                 sinks["output"].write(rows)
             if settings.output_topic:
@@ -162,7 +166,7 @@ class Loop(Generic[E]):
                 if self._job.among_topics:
                     places = {"topic": np.full(len(records), batch.block.name)} | places
                 places |= {} if batch.items is None else {"item": batch.items[records]}
-                sinks["topic"].write(rows.hstack(pl.DataFrame(places)))
+                sinks["topic"].write(rows.beside(places))
 
     def result(self, most: int | None = None) -> Result[Any]:
         return self.model.result(most) if self.model else self._saved.result()
@@ -176,6 +180,10 @@ class Loop(Generic[E]):
         pauses = max(now - self._free_at, 0), self._heard_at and now - self._heard_at
         trouble = feed.doubt or self._accounting.trouble
         return Health(keys, feed.lag(), feed.is_up, unsaved, age, *pauses, trouble, progress)
+
+    @property
+    def dialects(self) -> dict[int, Dialect]:
+        return (self._saved if self._last is None else self._last).dialects
 
     def loops(self) -> dict[str, "Loop[E]"]:
         return {"": self}

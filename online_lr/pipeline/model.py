@@ -12,6 +12,7 @@ import numpy as np
 from online_lr.checkpoint.contents import Checkpoint, checking_contents
 from online_lr.checkpoint.keys import without
 from online_lr.features.stage import Features
+from online_lr.inputs.batch import Batch
 from online_lr.learners.bank import Bank
 from online_lr.schema.counts import Counts, Reason
 from online_lr.schema.records import Columns, Examples, Records
@@ -22,6 +23,7 @@ from online_lr.utils.threads import in_parallel
 
 MANY_RECORDS = 1000
 """Enough to give each target a thread."""
+_FORECAST = np.uint8(Action.FORECAST)
 
 
 class Estimator(Protocol):
@@ -56,12 +58,14 @@ class Target(Generic[E]):
         self._reserve()
         steps = examples.steps
         thetas = self.estimator.run(steps, examples.x, self.settings.theta)
-        labels = steps["action"] != Action.FORECAST if self.settings.horizon else slice(None)
+        flags = (
+            steps["flag"][steps["action"] != _FORECAST] if self.settings.horizon else steps["flag"]
+        )
         self.counts.records += len(examples.reasons)
-        self.counts.add_flags(steps["flag"][labels])
+        self.counts.add_flags(flags)
         for reason, count in examples.dropped.items():
             self.counts.skip(reason.text, count)
-        if examples.reasons.any():
+        if np.count_nonzero(examples.reasons):
             for code, count in enumerate(np.bincount(examples.reasons)[1:], start=1):
                 self.counts.skip(Reason(code).text, count)
         return examples if thetas is None else replace(examples, thetas=thetas)
@@ -110,10 +114,12 @@ class Model(Generic[E]):
     def counts(self) -> Counts:
         return self.targets[0].counts
 
-    def room(self, records: Records) -> int:
-        """How many of these may go in one `update`. After that, keys may expire."""
-        expiry = self.features.expiry
-        return expiry.room(records.times) if expiry and records.times is not None else len(records)
+    def room(self, batch: Batch) -> int:
+        """How many of these records may go in one `update`. After that keys may expire, or under
+        `--strict` a bad one is next."""
+        expiry, times = self.features.expiry, batch.records.times
+        room = expiry.room(times) if expiry and times is not None else len(batch)
+        return min(room, max(batch.before_first_fault(), 1)) if self.settings.strict else room
 
     def update(self, records: Records) -> list[Examples]:
         """Predict and then learn each record. Return what became of them, for each target."""
@@ -124,9 +130,11 @@ class Model(Generic[E]):
         return [each.features(records) for each in self.targets]
 
     def learn(self, examples: list[Examples]) -> list[Examples]:
-        calls = [partial(each.learn, its) for each, its in zip(self.targets, examples, strict=True)]
-        are_many = len(examples[0].reasons) >= MANY_RECORDS
-        done = in_parallel(calls) if are_many else [call() for call in calls]
+        pairs = zip(self.targets, examples, strict=True)
+        if len(examples[0].reasons) < MANY_RECORDS:
+            done = [each.learn(its) for each, its in pairs]
+        else:
+            done = in_parallel([partial(each.learn, its) for each, its in pairs])
         if self.features.expiry and (gone := self.features.expiry.expired()).any():
             self._restore(without(self.checkpoint(), gone, "expired"))
         return done

@@ -4,6 +4,8 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ from online_lr.utils.arrays import Array, Floats, sparse_zeros
 from online_lr.utils.jit import kernel
 
 POINT = np.dtype([(name, "f8") for name in ("y", "prediction", "margin", "z", "flag")])
+SEEN = np.dtype([(name, "i8") for name in ("steps", "first", "last")])
+"""A key's steps, and the numbers of two of them among all the keys'."""
+SILENT_AFTER = 30
+"""Of a key's usual gaps."""
 POINTS_OF_A_KEY, MOST_POINTS = 256, 1 << 20
 SAMPLES, MOST_SAMPLED = 300, 1 << 22
 """Of θ: how many there are, and how many numbers in all."""
@@ -33,28 +39,29 @@ class Course:
 
     def __init__(self, share: float) -> None:
         self._share = share
-        self._points, self.counts = np.zeros((0, POINTS_OF_A_KEY), POINT), np.zeros(0, np.int64)
+        self._points, self._seen = np.zeros((0, POINTS_OF_A_KEY), POINT), np.zeros(0, SEEN)
+        self._steps = 0
         self._samples = deque[Floats](maxlen=SAMPLES)
         """Each has a row for each key: the records learned, the intercept and the coefficients."""
 
     def add(self, steps: Array, keys: int) -> None:
-        if keys > len(self.counts):
-            self._keep(np.arange(len(self.counts)), 1 << (keys - 1).bit_length())
-        _note(steps, self._points, self.counts)
+        if keys > len(self._seen):
+            self._keep(np.arange(len(self._seen)), 1 << (keys - 1).bit_length())
+        self._steps = _note(steps, self._points, self._seen, self._steps)
 
     def _keep(self, keys: Array, capacity: int) -> None:
         """Only these keys, in room for so many. The more there are, the fewer points each has."""
-        old, counts = self._points, self.counts[keys]
+        old, counts = self._points, self._seen["steps"][keys]
         most = max(int(self._share * MOST_POINTS / capacity), 4)
         depth = min(old.shape[1], 1 << (most.bit_length() - 1))
         self._points = sparse_zeros((capacity, depth), POINT)
-        self.counts = np.pad(counts, (0, capacity - len(keys)))
+        self._seen = np.concatenate([self._seen[keys], np.zeros(capacity - len(keys), SEEN)])
         numbers = counts[:, None] - np.arange(1, depth + 1)
         points = old[keys[:, None], numbers % old.shape[1]]
         np.put_along_axis(self._points[: len(keys)], numbers % depth, points, axis=1)
 
     def drop(self, is_kept: Array) -> None:
-        self._keep(np.flatnonzero(is_kept), len(self.counts))
+        self._keep(np.flatnonzero(is_kept), len(self._seen))
         self._samples = deque((each[is_kept[: len(each)]] for each in self._samples), SAMPLES)
 
     def sample(self, target: Target[Any]) -> None:
@@ -66,15 +73,22 @@ class Course:
 
     def points(self, key: int) -> tuple[Array, Array]:
         """Their numbers among the key's records in this run, and the points."""
-        count, depth = self.counts[key] if key < len(self.counts) else 0, self._points.shape[1]
+        count, depth = (
+            self._seen["steps"][key] if key < len(self._seen) else 0,
+            self._points.shape[1],
+        )
         numbers = np.arange(max(count - depth, 0), count)
         return numbers + 1, self._points[np.full(len(numbers), key), numbers % depth]
 
-    def latest_z(self, keys: int) -> Floats:
-        counts, z = self.counts[:keys], np.full(keys, np.nan)
-        seen = np.flatnonzero(counts)
-        z[seen] = self._points["z"][seen, (counts[seen] - 1) % self._points.shape[1]]
-        return z
+    def latest(self, keys: int) -> tuple[Floats, Array]:
+        """Each key's z; and if it has fallen silent, the records that others have had since."""
+        seen = np.concatenate([self._seen, np.zeros(keys, SEEN)])[:keys]
+        gaps = np.maximum((seen["last"] - seen["first"]) / np.maximum(seen["steps"], 1), keys)
+        silence, z = self._steps - seen["last"], np.full(keys, np.nan)
+        silence[silence <= SILENT_AFTER * gaps] = 0
+        live = np.flatnonzero((seen["steps"] > 0) & (silence == 0))
+        z[live] = self._points["z"][live, (seen["steps"][live] - 1) % self._points.shape[1]]
+        return z, silence
 
     def samples(self, key: int) -> list[Floats]:
         return [each[key] for each in self._samples if key < len(each)]
@@ -88,9 +102,9 @@ class Recent:
         self.courses: list[Course] = []
         self.features: Features | None = None
         """Whose numbers the keys go by."""
-        self.examples: dict[str, list[str]] = {}
-        """The latest records that were skipped for each reason."""
-        self._described_at: dict[Reason, float] = {}
+        self._examples: dict[Reason, list[str]] = {}
+        self._undescribed: dict[Reason, Iterator[str]] = {}
+        self._describe_at = 0.0
         self._began = self._sample_at = time.monotonic()
         self._cuts, self._piece = FIRST_SAMPLES, 0
 
@@ -116,8 +130,17 @@ class Recent:
             is_cut = self._cuts > 0 and len(batch) >= self._piece
             if (now := time.monotonic()) >= self._sample_at or is_cut:
                 self._sample(model, now)
-            if faults.reasons.any() or faults.steps["flag"].any():
-                self._describe(batch, faults, now)
+            if np.count_nonzero(faults.reasons) or np.count_nonzero(faults.steps["flag"]):
+                self._note_skips(batch, faults)
+            if now >= self._describe_at:  # Until then, their blocks are held.
+                self._describe()
+                self._describe_at = now + 1
+
+    def examples(self) -> dict[str, list[str]]:
+        """The latest records that were skipped for each reason."""
+        with self.lock:
+            self._describe()
+            return {reason.text: texts for reason, texts in self._examples.items()}
 
     def _sample(self, model: Model[Any], now: float) -> None:
         """Ever less often, so that the samples span most of the run, or its last day."""
@@ -127,27 +150,30 @@ class Recent:
         self._cuts -= 1 + int(cost / 0.003)
         self._sample_at = now + max(min(2 * (now - self._began) / SAMPLES, 300), 0.5, 100 * cost)
 
-    def _describe(self, batch: Batch, examples: Examples, now: float) -> None:
+    def _note_skips(self, batch: Batch, examples: Examples) -> None:
         flags = np.where(examples.steps["action"] == Action.FORECAST, 0, examples.steps["flag"])
         reasons = examples.reasons.copy()
         for flag, reason in NOT_LEARNED.items():
             reasons[examples.rows[flags == flag]] = reason
         for reason in map(Reason, (np.flatnonzero(np.bincount(reasons)[1:]) + 1).tolist()):
-            known = self.examples.get(reason.text, [])
-            if len(known) < EXAMPLES or now > self._described_at[reason] + 1:
-                rows = np.flatnonzero(reasons == reason)[-EXAMPLES:]
-                new = [describe(batch, examples, row, reason) for row in rows]
-                self.examples[reason.text] = [*known, *new][-EXAMPLES:]
-                self._described_at[reason] = now
+            rows = np.flatnonzero(reasons == reason)[-EXAMPLES:]
+            self._undescribed[reason] = map(partial(describe, batch, examples, reason=reason), rows)
+
+    def _describe(self) -> None:
+        for reason, texts in self._undescribed.items():
+            self._examples[reason] = [*self._examples.get(reason, ()), *texts][-EXAMPLES:]
+        self._undescribed = {}
 
 
 @kernel
-def _note(steps: Array, points: Array, counts: Array) -> None:
+def _note(steps: Array, points: Array, seen: Array, noted: int) -> int:
     """A forecast is noted with its label, when there is a truth to set it against."""
     for step in steps:
         if step.action != Action.FORECAST:
-            point = points[step.key, counts[step.key] & (points.shape[1] - 1)]
+            own, noted = seen[step.key], noted + 1
+            point = points[step.key, own.steps & (points.shape[1] - 1)]
             point.y, point.margin, point.flag = step.y, step.margin, step.flag
             is_made = step.experience or step.action >= Action.LABEL
             point.prediction, point.z = step.prediction if is_made else math.nan, shown_z(step)
-            counts[step.key] += 1
+            own.steps, own.first, own.last = own.steps + 1, own.first or noted, noted
+    return noted

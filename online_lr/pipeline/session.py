@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from consumers.cursor import was_replayed
 from consumers.source import OtherSource
@@ -26,9 +25,6 @@ from online_lr.settings import Settings
 from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.files import same_file
 
-if TYPE_CHECKING:
-    from online_lr.outputs.producer import Producer
-
 log = logging.getLogger(__name__)
 
 
@@ -38,8 +34,10 @@ class Store:
 
     write: Callable[[Checkpoint], object]
     is_empty: bool = False
-    producer: "Producer | None" = None
-    """Where `write` commits a transaction, the producer of the predictions that go in it."""
+    sink: Sink | None = None
+    """Where `write` commits a transaction, the output topic whose predictions go in it."""
+    publish: Callable[[], None] | None = None
+    """Commits those alone, which is quick however large the model is."""
 
 
 @contextmanager
@@ -62,7 +60,7 @@ def session(
             saved = saved.replace(history_ends={})
         sinks = _open_files(job, saved, bool(store), stack)
         if settings.output_topic:
-            sinks["topic"] = _open_topic(job, settings, store.producer if store else None, stack)
+            sinks["topic"] = (store and store.sink) or _open_topic(job, settings, stack)
 
         def commit(checkpoint: Checkpoint) -> None:
             # A checkpoint must never claim rows that a crash could still take from the outputs.
@@ -74,7 +72,8 @@ def session(
                 feed.source.saved(checkpoint.position)
 
         every = settings.checkpoint_every
-        checkpointer = Checkpointer(commit, every, bool(store.producer)) if store else None
+        publish = store.publish if store and settings.output_topic else None
+        checkpointer = Checkpointer(commit, every, bool(store.sink), publish) if store else None
         loop = Loop(job, saved, build, feed, sinks, checkpointer)
         # A restart could not work out where a new source or output began, unless it starts over.
         is_new = not resumed or any(sink.is_new for sink in sinks.values())
@@ -158,16 +157,13 @@ def _open_files(job: Job, saved: Checkpoint, keeps_rows: bool, stack: ExitStack)
     return sinks
 
 
-def _open_topic(
-    job: Job, settings: Settings, producer: "Producer | None", stack: ExitStack
-) -> Sink:
+def _open_topic(job: Job, settings: Settings, stack: ExitStack) -> Sink:
     from consumers.kafka.cluster import Cluster
     from online_lr.outputs.producer import Producer
     from online_lr.outputs.topic import TopicSink
     from online_lr.settings.connection import connection
 
-    if not producer:
-        cluster = stack.enter_context(closing(Cluster(connection(settings))))
-        cluster.ensure(str(settings.output_topic))
-        producer = stack.enter_context(closing(Producer(cluster, job.stop)))
+    cluster = stack.enter_context(closing(Cluster(connection(settings))))
+    cluster.ensure(str(settings.output_topic))
+    producer = stack.enter_context(closing(Producer(cluster, job.stop)))
     return TopicSink(producer, str(settings.output_topic))

@@ -3,10 +3,10 @@
 import math
 import time
 from contextlib import ExitStack, closing
-from itertools import takewhile
 
 from consumers.kafka.cluster import Cluster
 from online_lr.inputs.prefetch import Prefetcher
+from online_lr.outputs.messages import Messages
 from online_lr.outputs.producer import Producer
 from online_lr.pipeline.job import Job
 from online_lr.publish.encoder import Encoder
@@ -23,7 +23,7 @@ SENDS_A_SECOND = 1000
 def publish(
     job: Job, settings: Settings, topic: str, rate: float | None, partitions: int, form: str | None
 ) -> Published:
-    sent, broken, stop = 0, 0, job.stop
+    sent, broken, started, stop = 0, 0, 0.0, job.stop
     has_schema = settings.schema or settings.schema_registry or form not in (None, "json")
     rewrite = Rewriter(settings, topic, form) if has_schema else None
     with ExitStack() as stack:
@@ -31,9 +31,11 @@ def publish(
         feed = stack.enter_context(closing(Prefetcher(source, Encoder(settings))))
         cluster = stack.enter_context(closing(Cluster(connection(settings))))
         producer = stack.enter_context(closing(Producer(cluster, stop)))
-        try:
-            for messages, left_out in filter(None, takewhile(lambda _: not stop.is_set(), feed)):
-                broken += left_out
+
+        def send(encoded: tuple[Messages, int] | None) -> bool:
+            nonlocal sent, broken, started
+            if encoded and not stop.is_set():
+                messages, broken = encoded[0], broken + encoded[1]
                 messages = rewrite(messages) if rewrite and messages else messages
                 if messages and not sent:  # Only now, so that a mistake leaves no topic behind.
                     cluster.ensure(topic, partitions)
@@ -43,6 +45,10 @@ def publish(
                         break
                     producer.send_all(topic, part)
                     sent += len(part)
+            return not stop.is_set()
+
+        try:
+            feed.run(send)
         except UsageError as error:
             producer.flush()
             raise UsageError(f"{error}\nRecords sent before that: {sent:,}.") from None

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from consumers.source import Block
 from online_lr.inputs.formats.cells import CellReader, Cells
 from online_lr.inputs.formats.sniffer import Sniffer
-from online_lr.outputs.messages import Messages, json_lines
+from online_lr.outputs.messages import Messages
+from online_lr.outputs.table import Table
 from online_lr.schema.counts import Reason, is_bad
 from online_lr.settings import Settings
 
@@ -64,9 +65,13 @@ def _reader(sniffer: Sniffer, key: str | None) -> CellReader:
 def _as_json(content: bytes | pl.DataFrame, read: CellReader, cells: Cells) -> bytes:
     """A line for each of a block's."""
     if isinstance(content, pl.DataFrame):  # JSON has no bytes.
-        return json_lines(content.with_columns(pl.col(pl.Binary).bin.encode("base64")))
+        return _as_lines(content.with_columns(pl.col(pl.Binary).bin.encode("base64")))
     if read.dialect.format == "json":
         return content.decode(errors="replace").replace("\r\n", "\n").encode()
     numbers = (pl.Series(each, nan_to_null=True) for each in cells.values.T)
     columns = cells.texts | dict(zip(read.numeric, numbers, strict=True))
-    return json_lines(pl.DataFrame({name: columns[name] for name in read.dialect.names}))
+    return _as_lines(pl.DataFrame({name: columns[name] for name in read.dialect.names}))
+
+
+def _as_lines(rows: pl.DataFrame) -> bytes:
+    return b"".join(Table.of(rows).json_lines())

@@ -71,6 +71,9 @@ class Counts(msgspec.Struct):
 
     def add_flags(self, flags: Array, reasons: Mapping[Flag, Reason] = NOT_LEARNED) -> None:
         """Count what became of steps that had a label."""
+        if not np.count_nonzero(flags):
+            self.learned += len(flags)
+            return
         flagged = flags[flags != 0]
         by_flag = np.bincount(flagged, minlength=len(Flag))
         self.learned += len(flags) - len(flagged) + int(by_flag[Flag.JUMP])

@@ -49,7 +49,7 @@ class Columns(msgspec.Struct, frozen=True):
         return [name for name in self.inputs if name not in self.absent]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Records:
     """Records as typed columns, good and bad alike."""
 
@@ -74,7 +74,7 @@ class Records:
         )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Examples:
     """What a learner is to do about some records. It writes its answers into `steps`."""
 

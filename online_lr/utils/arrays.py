@@ -25,9 +25,9 @@ def is_usable(values: Floats) -> Array:
 
 def usable_rows(values: Floats) -> Array:
     """The rows in which every value is usable. Mostly all are, which is much quicker to tell."""
-    if -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
+    if values.size > 500 and -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
         return np.ones(len(values), bool)
-    return np.asarray(is_usable(values).all(axis=1))
+    return np.asarray(np.logical_and.reduce(is_usable(values), axis=1))
 
 
 def struct(**kinds: Any) -> np.dtype[np.void]:

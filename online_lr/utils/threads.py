@@ -16,19 +16,21 @@ class Background:
     """One job at a time, in order. Once a job has failed, every wait raises its error."""
 
     def __init__(self, name: str) -> None:
-        self._thread, self._job = ThreadPoolExecutor(1, name), Future[object]()
-        self._job.set_result(None)
+        self._thread = ThreadPoolExecutor(1, name)
+        self._job: Future[object] | None = None
 
     @property
     def is_busy(self) -> bool:
-        return not self._job.done()
+        return self._job is not None and not self._job.done()
 
     def start(self, job: Callable[..., object], *arguments: Any) -> None:
         self.wait()
         self._job = self._thread.submit(job, *arguments)
 
     def wait(self) -> None:
-        self._job.result()
+        if self._job:
+            self._job.result()
+            self._job = None
 
     def close(self) -> None:
         with self._thread:

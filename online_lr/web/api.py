@@ -1,7 +1,7 @@
 """What a run serves."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,9 @@ from starlette.routing import Route
 
 from online_lr.inputs.formats import documents
 from online_lr.pipeline.job import Run
-from online_lr.pipeline.model import Model, together
+from online_lr.pipeline.model import together
 from online_lr.schema.counts import Reason
+from online_lr.schema.records import fold
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError, shorten
@@ -108,9 +109,9 @@ class Site:
         run = self._running
         with ExitStack() as stack:
             is_quick = self._has_answered and len(records) <= FEW_RECORDS and _hold(run, stack)
-            answers = _answers(run.models(), records) if is_quick else None
+            answers = _answers(run, records) if is_quick else None
         if answers is None:
-            answers = await run_in_threadpool(lambda: _answers(run.models(), records))
+            answers = await run_in_threadpool(_answers, run, records)
         self._has_answered |= any(each.prediction is not None for each in answers)
         return as_json(answers if records is given else answers[0])
 
@@ -136,12 +137,14 @@ def _hold(run: Run, stack: ExitStack) -> bool:
     return True
 
 
-def _answers(models: Sequence[Model[Any]], records: list[Any]) -> list[asking.Prediction]:
-    if not models:
+def _answers(run: Run, records: list[Any]) -> list[asking.Prediction]:
+    if not (models := run.models()):
         raise HTTPException(503, "There is no model yet: no record has come.")
+    dialects = (each for loop in run.loops().values() for each in loop.dialects.values())
+    flags = {fold(name) for dialect in dialects for name in dialect.flags}
     try:
         parts = [
-            asking.Question(records, range(len(records))[at : at + PART], models[0])
+            asking.Question(records, range(len(records))[at : at + PART], models[0], flags)
             for at in range(0, len(records), PART)
         ]
     except UsageError as error:

@@ -1,7 +1,7 @@
 """`POST /predict`: what the models would say of each record if it came next."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -32,6 +32,8 @@ class Prediction(Value, frozen=True):
     upper: float | None
     reason: str | None = None
     """Why there is no prediction."""
+    flag: str | None = None
+    """`outlier` where the features are so far out that the guard would hold the record back."""
     targets: "dict[str, Prediction] | None" = None
     """Each target's, where there are several. The fields above are the first one's."""
 
@@ -42,8 +44,11 @@ _UNKNOWN = Prediction(None, None, None, "unknown key")
 class Question:
     """Some rows of a list of records, read for such a model. One that is unfit is an error."""
 
-    def __init__(self, records: Sequence[Any], rows: range, model: Model[Any]) -> None:
-        self._records = [_Record(records[row], row, len(records)) for row in rows]
+    def __init__(
+        self, records: Sequence[Any], rows: range, model: Model[Any], flags: Collection[str] = ()
+    ) -> None:
+        """The columns that are `flags` hold true and false."""
+        self._records = [_Record(records[row], row, len(records), flags) for row in rows]
         settings, columns = model.settings, model.columns
         self._keys = [
             each.key(columns.key) if settings.key and columns.key else None
@@ -94,7 +99,7 @@ class Question:
             values = self._values[tuple(target.features.inputs)][chosen]
             steps, x, early = target.features.peek(values, keys, self._times[chosen])
             target.estimator.peek(steps, x)
-            said = (steps[name].tolist() for name in ("prediction", "margin", "experience"))
+            said = (steps[name].tolist() for name in ("prediction", "margin", "experience", "flag"))
             is_usable = usable_rows(x).tolist()
             by_target.append(list(map(_answer, *said, is_usable, early.tolist())))
         if len(by_target) == 1:
@@ -113,7 +118,7 @@ def _needed(formula: Formula) -> set[str]:
 
 
 def _answer(
-    value: float, margin: float, learned: int, is_usable: bool, is_early: bool
+    value: float, margin: float, learned: int, flag: int, is_usable: bool, is_early: bool
 ) -> Prediction:
     if not is_usable:
         return Prediction(
@@ -123,13 +128,14 @@ def _answer(
         return Prediction(
             None, None, None, Reason.OUTLIER.text if learned else "nothing learned yet"
         )
-    return Prediction(value, value - margin, value + margin)
+    return Prediction(value, value - margin, value + margin, flag="outlier" if flag else None)
 
 
 class _Record:
     """Its fields go by the names of the model's columns. They may be nested as in a message."""
 
-    def __init__(self, fields: Any, index: int, count: int) -> None:
+    def __init__(self, fields: Any, index: int, count: int, flags: Collection[str]) -> None:
+        self._flags = flags
         self._fields, self._place = fields, f"Record {index + 1}" if count > 1 else "The record"
         self._folded: dict[str, Any] | None = None
         if type(fields) is not dict:
@@ -160,7 +166,10 @@ class _Record:
         if type(value := self.get(name)) is str:
             with suppress(ValueError):
                 value = msgspec.convert(value, float, strict=False)
-        if type(value) in (float, int, bool) and abs(value) <= LARGEST:
+        is_number = type(value) in (float, int) or (
+            type(value) is bool and fold(name) in self._flags
+        )
+        if is_number and abs(value) <= LARGEST:
             return float(value)
         if not is_needed and value is None:
             return math.nan

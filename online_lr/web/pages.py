@@ -8,7 +8,11 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from online_lr.views.pages import document, parts
+from online_lr.web import server
 from online_lr.web.server import as_json
+
+PROBES = [Route(path, lambda _: as_json({"status": "ok"})) for path in server.PROBES]
+"""For a page that has no run behind it."""
 
 
 class Page(Protocol):

@@ -92,11 +92,13 @@ def test_bad_requests_get_their_cause(serve):
         ([good, {"a": "1,5", "b": 2}], 422, "Record 2: not a number in 'a': 1,5"),
         ({"a": 1e300, "b": 2}, 422, "infinite value in 'a'"),
         ({"a": 10**400, "b": 2}, 422, "infinite value in 'a'"),
+        ({"a": True, "b": 2}, 422, "not a number in 'a': true"),
         ({"a": [1], "b": 2}, 422, "not a number in 'a'"),
         ([good] * 10_001, 413, "10,000 records"),
     ]:
         found, answer = run.ask("/predict", body)
         assert (found, cause in answer["error"]) == (status, True), answer
+    assert run.get("/predict", good | {"a": 1e6})["flag"] == "outlier"
     assert run.ask("/predict", b"", **{"Content-Length": "5000000"})[0] == 413
     assert run.ask("/model", Cookie="x" * 70_000) == (400, "The headers are over 64 kB.")
     assert [run.ask(path)[0] for path in ("/predict", "/none", "/model?symbol=A")] == [

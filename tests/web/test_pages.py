@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from online_lr import Model
+from online_lr.cli.demo import FILE as DEMO_FILE
 from online_lr.views.pages import parts
 from tests.consumers.test_tail import append
 from tests.support import frame, saved_records, stop, ticks, until, walk
@@ -153,3 +154,28 @@ def test_no_lead_is_claimed_on_random_walks():
         tone(walks[-1], target="y", learner="rls") == "bad"
         and tone(frame(500), target="y") == "good"
     )
+
+
+def test_a_symbol_that_has_stopped_counts_for_nothing(serve):
+    symbols = np.where(np.arange(3000) < 1000, np.array(["A", "B"] * 1500), "A")
+    frame(3000).with_columns(symbol=symbols).write_csv("feed.csv")
+    run = serve("tail feed.csv --target y --key symbol --state s").wait_for(3000)
+    until(lambda: run.get("/page/table")["columns"]["learned"] == [2500, 500])
+    verdict = run.get("/page/overview")["moments"][0]["verdict"]
+    assert (
+        verdict["headline"].startswith("1 of 1 ")
+        and "1 more have fallen silent" in verdict["detail"]
+    )
+    assert [z is None for z in run.get("/page/table")["columns"]["z"]] == [False, True]
+    assert "last 2,000 records" in run.get("/page/model?key=B")["moments"][""]["verdict"]["detail"]
+
+
+def test_a_forecast_says_so_and_its_terms_may_come_and_go(serve):
+    run = serve(f"tail {DEMO_FILE} --target ret(NOK) --features ret(SEK) --horizon 1 --state s")
+    model = run.wait_for(7142).get("/page/model")
+    assert model["moments"][""]["equation"].startswith("ret(NOK), 1 record ahead = ")
+    assert [chart["title"] for chart in model["thetas"]][:3] == [
+        "(intercept)",
+        "ret(SEK)",
+        "ret(NOK)",
+    ]

@@ -54,22 +54,26 @@ class CellReader:
         """Names that the dialect lacks are the blocks' own fields, such as a message's key."""
         self.dialect, self.numeric, self._where = dialect, numeric, where
         self._form = FORMATS[dialect.format]
-        self._values = [name for name in numeric if name in dialect.names]
-        self._texts = [name for name in texts if name in dialect.names]
-        self._fields = [name for name in (*numeric, *texts) if name not in dialect.names]
-        self._markers = (
+        self.values = [name for name in numeric if name in dialect.names]
+        self.texts = [name for name in texts if name in dialect.names]
+        self.fields = [name for name in (*numeric, *texts) if name not in dialect.names]
+        self.markers = (
             markers.as_numbers(dialect.missing, dialect.decimal) if dialect.missing else ()
         )
-        self._typed, paths = None, [dialect.paths.get(name, ()) for name in (*numeric, *texts)]
+        self.typed, paths = None, [dialect.paths.get(name, ()) for name in (*numeric, *texts)]
         self._suits_polars = not any(int in map(type, path) for path in paths)
-        self._arrays = ArrayReader(dialect, self._values, self._texts) if dialect.records else None
-        if dialect.paths and not self._arrays:
+        self._arrays = ArrayReader(dialect, self.values, self.texts) if dialect.records else None
+        if dialect.paths:
             with suppress(ValueError):
-                self._typed = Typed(dialect, self._values, self._texts)
+                self.typed = Typed(dialect, self.values, self.texts)
+        is_plain_table = dialect.format == "table" and dialect.decimal in (".", None)
+        is_ordinary = self.values and len(self.values) == len(numeric) and not len(self.markers)
+        self.may_be_plain = bool(is_ordinary and (self.typed or is_plain_table))
+        """Whether numbers in it can be just what they look like."""
 
     def __call__(self, block: "Block", data: Content, skip: int) -> Cells:
         """`data` is the block's content, in UTF-8. Its first `skip` lines are no records."""
-        fields = {name: _as_text(block.field(name)) for name in self._fields}
+        fields = {name: _as_text(block.field(name)) for name in self.fields}
         if self._arrays:
             cells = self._read_arrays(self._arrays, _lines(data), fields)
         else:
@@ -77,9 +81,9 @@ class CellReader:
             doubtful[:skip] = False
             if len(again := np.flatnonzero(doubtful)):
                 self._read_leniently(_pick(block, data, again), again, cells)
-        if len(self._values) < len(self.numeric):
+        if len(self.values) < len(self.numeric):
             self._add_numeric_fields(cells)
-        if len(self._markers) and (is_marker := np.isin(cells.values, self._markers)).any():
+        if len(self.markers) and (is_marker := np.isin(cells.values, self.markers)).any():
             cells.values[is_marker] = np.nan
             cells.blame(is_marker, Reason.MISSING_VALUE)
         cells.reasons[:skip] = Reason.NOT_A_RECORD
@@ -93,18 +97,18 @@ class CellReader:
         self, data: Content, count: int, fields: dict[str, pl.Series]
     ) -> tuple[Cells, Array]:
         """Read all rows as if they were clean, and say which are in doubt."""
-        if self._typed and isinstance(data, bytes) and (count < FEW or not self._suits_polars):
-            values, words, _, _ = self._typed(_lines(data))
+        if self.typed and isinstance(data, bytes) and (count < FEW or not self._suits_polars):
+            values, words, _, _ = self.typed(_lines(data))
             return self._with_doubts(values, as_series(words), fields, np.zeros(count, bool))
         try:
             floats, read, doubtful = self._form.parse_fast(
-                data, count, self.dialect, self._values, self._texts
+                data, count, self.dialect, self.values, self.texts
             )
             values = floats.to_numpy(order="fortran", writable=True)
-            values = values.reshape(count, len(self._values))  # With no columns, it has no rows.
+            values = values.reshape(count, len(self.values))  # With no columns, it has no rows.
         except pl.exceptions.PolarsError:
-            values = np.full((count, len(self._values)), np.nan, order="F")
-            read = [pl.Series(dtype=pl.String).clear(count)] * len(self._texts)
+            values = np.full((count, len(self.values)), np.nan, order="F")
+            read = [pl.Series(dtype=pl.String).clear(count)] * len(self.texts)
             doubtful = np.ones(count, bool)
         return self._with_doubts(values, read, fields, doubtful)
 
@@ -112,7 +116,7 @@ class CellReader:
         self, values: Floats, read: list[pl.Series], fields: dict[str, pl.Series], doubtful: Array
     ) -> tuple[Cells, Array]:
         doubtful |= ~usable_rows(values)
-        texts = dict(zip(self._texts, read, strict=True)) | fields
+        texts = dict(zip(self.texts, read, strict=True)) | fields
         if self._form.SELF_DESCRIBING:
             absent = {name: table.nulls(cells) for name, cells in texts.items()}
             for missing in absent.values():
@@ -139,7 +143,7 @@ class CellReader:
         rows = np.concatenate([np.flatnonzero(is_done[owners]), np.full(len(records), len(owners))])
         owners = np.concatenate([owners[is_done[owners]], again[theirs]])
         rows, owners = rows[order := owners.argsort(kind="stable")], owners[order]
-        texts = {n: cells.texts[n].extend_constant(None, 1).gather(rows) for n in self._texts}
+        texts = {n: cells.texts[n].extend_constant(None, 1).gather(rows) for n in self.texts}
         texts |= {name: column.gather(owners) for name, column in fields.items()}
         values = np.asfortranarray(np.pad(values, [(0, 1), (0, 0)])[rows])
         cells = Cells(values, texts, np.zeros(len(rows), np.uint8), None, owners)
@@ -148,18 +152,18 @@ class CellReader:
 
     def _read_leniently(self, rows: Any, lines: Array, cells: Cells) -> None:
         """Put `rows`, which are these of the block's, in the place of their first reading."""
-        dialect, width, count = self.dialect, len(self._values), len(cells.reasons)
+        dialect, width, count = self.dialect, len(self.values), len(cells.reasons)
         read, cells.reasons[lines] = self._form.parse_lenient(
-            rows, dialect, self._values, self._texts
+            rows, dialect, self.values, self.texts
         )
 
         order = np.arange(count)
         order[lines] = count + np.arange(len(lines))
-        for name, column in zip(self._texts, read[width:], strict=True):
+        for name, column in zip(self.texts, read[width:], strict=True):
             cells.texts[name] = pl.concat([cells.texts[name], column]).gather(order)
         columns = [
             numbers.flags_as_numbers(column) if name in dialect.flags else column
-            for name, column in zip(self._values, read[:width], strict=True)
+            for name, column in zip(self.values, read[:width], strict=True)
         ]
         if columns:
             parsed, causes = self._numbers(pl.concat(columns))
@@ -171,7 +175,7 @@ class CellReader:
         return numbers.parse(markers.blanked(cells, self.dialect.missing), self.dialect.decimal)
 
     def _add_numeric_fields(self, cells: Cells) -> None:
-        own, faults = [name in self._values for name in self.numeric], cells.faults
+        own, faults = [name in self.values for name in self.numeric], cells.faults
         cells.values, values = np.empty((len(cells.reasons), len(own)), order="F"), cells.values
         cells.values[:, own], cells.faults = values, None
         cells.blame((slice(None), np.array(own)), Reason.NONE if faults is None else faults)

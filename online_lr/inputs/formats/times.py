@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from online_lr.schema.dialect import EPOCH, SERIAL, Spelling
-from online_lr.utils.arrays import Array
+from online_lr.utils.arrays import Array, Floats
+from online_lr.utils.jit import kernel
 
 NO_TIME = np.iinfo(np.int64).min
 
@@ -205,13 +205,30 @@ def _read(text: pl.Series, pattern: str) -> Array:
 
 
 def _from_number(text: pl.Series, pattern: str) -> Array:
-    """An epoch's unit follows from its size: seconds, milli-, micro- or nanoseconds."""
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-    size = np.abs(numbers)
-    unit: Any = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
-    unit = UNITS.get(pattern, unit)
-    micros = np.round((numbers - 25569) * 86400e3) * 1e3 if pattern == SERIAL else numbers * unit
-    return np.where(np.abs(micros) < _LATEST, np.round(micros), NO_TIME).astype(np.int64)
+    return of_numbers(numbers, pattern)
+
+
+def of_numbers(numbers: Floats, pattern: str) -> Array:
+    """An epoch's unit follows from its size: seconds, milli-, micro- or nanoseconds."""
+    _to_micros(
+        np.array(numbers),
+        pattern == SERIAL,
+        UNITS.get(pattern, 0.0),
+        found := np.empty(len(numbers), np.int64),
+    )
+    return found
+
+
+@kernel
+def _to_micros(numbers: Floats, are_days: bool, unit: float, found: Array) -> None:
+    for i, number in enumerate(numbers):
+        size = abs(number)
+        likely = 1e6 if size < 1e11 else 1e3 if size < 1e14 else 1.0 if size < 1e17 else 1e-3
+        micros = (
+            np.rint((number - 25569) * 86400e3) * 1e3 if are_days else number * (unit or likely)
+        )
+        found[i] = np.int64(np.rint(micros)) if abs(micros) < _LATEST else NO_TIME
 
 
 def in_order(found: Array) -> Array:

@@ -65,11 +65,9 @@ def _range(whole: Floats, most: Floats) -> tuple[float, float] | None:
 
 def errors(title: str, x_label: str, x: Any, rmse: Mapping[str, Any], *more: Series) -> Chart:
     """Of some contenders."""
-    drawn = [
-        series(name, colour_of(name), x, np.where(np.asarray(each) > 0, each, np.nan))
-        for name, each in rmse.items()
-    ]
-    return Chart(title, x_label, [*drawn, *more], "log")
+    drawn = [series(name, colour_of(name), x, each) for name, each in rmse.items()]
+    has_zero = any(0 in each.y for each in drawn)
+    return Chart(title, x_label, [*drawn, *more], "from zero" if has_zero else "log")
 
 
 def thetas(

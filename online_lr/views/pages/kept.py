@@ -15,6 +15,7 @@ from online_lr.checkpoint.contents import Checkpoint
 from online_lr.checkpoint.folder import Folder, read_file
 from online_lr.inputs import sources
 from online_lr.schema.results import MEAN, NO_CHANGE, ONLINE
+from online_lr.settings.values import Span
 from online_lr.utils.errors import RunError, UsageError
 from online_lr.utils.threads import Rationed
 from online_lr.views import words
@@ -34,6 +35,7 @@ class _Kept(NamedTuple):
     origin: str
     moment: Moment
     sheets: list[parts.Sheet]
+    horizon: Span | None = None
 
 
 class KeptPage:
@@ -75,7 +77,9 @@ class KeptPage:
             if place := parts.find(kept.sheets, address):
                 standings = kept.sheets[place[0]][0]
                 models[number] = standings.model(place[1])
-                details[str(number)] = parts.detail(standings.columns.target, models[number])
+                details[str(number)] = parts.detail(
+                    standings.columns.target, kept.horizon, models[number]
+                )
         if not (models := {number: model for number, model in models.items() if model.learned}):
             return ModelPage(details, [], []) if details else None
         x, course = list(map(str, models)), list(models.values())
@@ -181,7 +185,7 @@ def _summary(number: int, checkpoint: Checkpoint, command: str | None = None) ->
     counts = parts.counted(checkpoint.counts, sum(len(sheet[0].keys) for sheet in sheets))
     skips = parts.skips(checkpoint.counts)
     moment = Moment(number, status, parts.verdict(sheets), {}, counts, skips, facts, command)
-    return _Kept(saved_at, checkpoint.origin, moment, sheets)
+    return _Kept(saved_at, checkpoint.origin, moment, sheets, checkpoint.settings.horizon)
 
 
 def _only(table: Table, chosen: Iterable[Address]) -> Table:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from online_lr.pipeline.job import Health, Run
 from online_lr.pipeline.loop import Loop
@@ -14,6 +15,7 @@ from online_lr.pipeline.recent import Course
 from online_lr.schema.counts import Counts
 from online_lr.schema.results import OnlineModel, Result, last_move
 from online_lr.schema.steps import Flag
+from online_lr.settings.values import Span
 from online_lr.utils.arrays import LARGEST, Array
 from online_lr.utils.threads import Rationed
 from online_lr.views import words
@@ -42,6 +44,7 @@ class _Part(NamedTuple):
     loop: Loop[Any]
     course: Course | None
     z: Array
+    silence: Array
 
 
 class LivePage:
@@ -54,6 +57,11 @@ class LivePage:
 
     def note(self, result: Result[OnlineModel], run: Run) -> None:
         self._result, self._run = result, run
+
+    @property
+    def _horizon(self) -> Span | None:
+        loops = self._run.loops().values() if self._run else ()
+        return next((loop.model.settings.horizon for loop in loops if loop.model), None)
 
     def beat(self) -> None:
         """Each second, whatever the loop is doing."""
@@ -76,8 +84,8 @@ class LivePage:
                             recent.courses[at] if recent.courses else None,
                             len(sheet[0].keys),
                         )
-                        z = course.latest_z(count) if course else np.full(count, np.nan)
-                    found.append(_Part(sheet, loop, course, z))
+                        latest = (course or Course(1)).latest(count)
+                    found.append(_Part(sheet, loop, course, *latest))
         return found
 
     def overview(self) -> Overview:
@@ -86,9 +94,10 @@ class LivePage:
             moment = Moment(None, status, parts.verdict([]), {}, {}, [], {})
             return Overview("online-lr", self._title, [moment], None, [], [])
         health, loops, beats = self._run.health(), self._run.loops().values(), list(self._beats)
-        sheets, examples = [part.sheet for part in self._parts()], dict[str, list[str]]()
+        found, examples = self._parts(), dict[str, list[str]]()
+        sheets = [part.sheet for part in found]
         for loop in loops:
-            examples |= loop.recent.examples if loop.recent else {}
+            examples |= loop.recent.examples() if loop.recent else {}
         counts = sum((loop.counts for loop in loops), Counts())
         figures = {"records a second": f"{(rate := _rate(beats)):,.{int(rate < 10)}f}"}
         figures |= {f"{health.lag[1]} unread": f"{health.lag[0]:,}"} if health.lag else {}
@@ -98,7 +107,9 @@ class LivePage:
         moment = Moment(
             None,
             _status(health, beats),
-            parts.verdict(sheets),
+            parts.verdict(
+                sheets, np.concatenate([part.silence > 0 for part in found]) if found else None
+            ),
             figures,
             parts.counted(counts, sum(len(sheet[0].keys) for sheet in sheets)),
             parts.skips(counts, examples),
@@ -107,7 +118,7 @@ class LivePage:
         saves = sorted(each for loop in loops for each in list(loop.checkpoints or ()))[:-9:-1]
         rows = [[f"{at:%Y-%m-%d %H:%M:%S}", f"{n:,}", f"{1000 * s:,.0f} ms"] for at, n, s in saves]
         return Overview(
-            result.target or "online-lr",
+            parts.named(result.target, self._horizon),
             f"{self._title} · learner {result.learner}",
             [moment],
             next(iter(parts.busiest(sheets)), None),
@@ -127,9 +138,13 @@ class LivePage:
         every = self._parts()
         if not (place := parts.find([part.sheet for part in every], address)):
             return None
-        (standings, *_), loop, course, _ = every[place[0]]
+        (standings, *_), loop, course, _, silence = every[place[0]]
         model, columns = standings.model(place[1]), standings.columns
-        moments = {"": parts.detail(columns.target, model)}
+        detail = parts.detail(columns.target, self._horizon, model)
+        if count := int(silence[place[1]]):
+            cause = f"None of the last {count:,} records was its own. What follows is from before."
+            detail = replace(detail, verdict=Tile("warning", "It has fallen silent", cause))
+        moments = {"": detail}
         assert loop.recent
         with loop.recent.lock:
             features = loop.recent.features
@@ -139,11 +154,17 @@ class LivePage:
             (numbers, points), samples = course.points(key), course.samples(key)
         theta = standings.theta
         now = np.r_[model.learned, theta.intercept[place[1]], theta.coefficients[place[1]]]
-        table = np.array([*(each for each in samples if 0 < each[0] < model.learned), now])
+        rows = [*(each for each in samples if 0 < each[0] < model.learned), now]
+        # A forecast's last two terms are left out while they are 0.
+        table = np.array(
+            [np.pad(each, (0, len(columns.features) + 4 - len(each))) for each in rows]
+        )
         learned, *courses = table[charts.settled(table[:, 0])].T
         names = ["(intercept)", *columns.features, columns.target, last_move(columns.target)]
         shown = {
-            n: c for n, c in zip(names, courses, strict=False) if n not in names[-2:] or c.any()
+            name: each
+            for at, (name, each) in enumerate(zip(names, courses, strict=True))
+            if at < len(names) - 2 or each.any()
         }
         thetas = charts.thetas("records learned", learned, shown) if model.learned else []
         return ModelPage(moments, _latest(numbers, points) if len(numbers) else [], thetas)

@@ -10,6 +10,7 @@ from online_lr.batch.compare.answer import BASELINES
 from online_lr.learners.scores import RECENT
 from online_lr.schema.counts import Counts
 from online_lr.schema.results import OnlineModel, Standings, Value
+from online_lr.settings.values import Span
 from online_lr.utils.arrays import Array, Arrays, Floats
 from online_lr.views import words
 from online_lr.views.pages.charts import Chart
@@ -147,25 +148,30 @@ def table(within: Sequence[Sheet], more: Mapping[str, Array] = {}) -> Table:
     return Table(keys, targets, {name: each.tolist() for name, each in columns.items()}, len(keys))
 
 
-def verdict(within: Sequence[Sheet]) -> Tile:
-    """Whether the models beat their better baselines."""
+def verdict(within: Sequence[Sheet], are_silent: Array | None = None) -> Tile:
+    """Whether the models beat their better baselines. Silent ones do not count."""
     if not sum(len(each.keys) for each, *_ in within):
         return Tile("neutral", "No model yet", "There will be one after the first record.")
     if len(scored := (figures := _stacked(within))["scored"]) == 1:
         return _verdict_on(next(each for each, *_ in within if each.keys).model(0))
-    if not (judged := scored >= FEWEST_SCORED).any():
-        return Tile("neutral", "Too early to say", f"No model has {FEWEST_SCORED} scored records.")
-    leads, lately = _leads(figures, "")[judged], _leads(figures, "recent_")[judged]
-    ahead, behind, young = int((leads > 0).sum()), int((leads < 0).sum()), int((~judged).sum())
-    is_good = 2 * min(ahead, (lately > 0).sum()) > len(leads)
-    is_bad = 2 * max(behind, (lately < 0).sum()) > len(leads)
+    silent = np.zeros(len(scored), bool) if are_silent is None else are_silent
+    young = (scored < FEWEST_SCORED) & ~silent
+    rest = f" {silent.sum():,} more have fallen silent." * bool(silent.any())
+    if not (judged := ~young & ~silent).any():
+        return Tile(
+            "neutral", "Too early to say", f"No model has {FEWEST_SCORED} scored records.{rest}"
+        )
+    rest += f" For {young.sum():,} more it is too early to say." * bool(young.any())
+    lately, overall = _leads(figures, "recent_")[judged], _leads(figures, "")[judged]
+    ahead, behind = ([int((each == lead).sum()) for each in (lately, overall)] for lead in (1, -1))
     return Tile(
-        "good" if is_good else "bad" if is_bad else "neutral",
-        f"{ahead:,} of {len(leads):,} models beat their baseline",
-        f"Overall, {len(leads) - ahead - behind:,} are level with it and {behind:,} behind. "
-        f"Lately, {(lately > 0).sum():,} are ahead and {(lately < 0).sum():,} behind."
-        + f" For {young:,} more it is too early to say."
-        * bool(young),
+        "good"
+        if 2 * min(ahead) > len(lately)
+        else "bad"
+        if 2 * max(behind) > len(lately)
+        else "neutral",
+        f"{ahead[0]:,} of {len(lately):,} beat their baseline lately, and {ahead[1]:,} overall",
+        f"{behind[0]:,} are behind it lately, and {behind[1]:,} overall. The rest are level.{rest}",
     )
 
 
@@ -178,14 +184,20 @@ def _verdict_on(model: OnlineModel) -> Tile:
     names = [name for name in model.__struct_fields__ if name.endswith(("rmse", "scored"))]
     figures = {name: np.array(getattr(model, name)) for name in names}
     lately, overall = int(_leads(figures, "recent_")), int(_leads(figures, ""))
-    recent = words.better(model.recent_baseline_rmse, model.recent_mean_rmse)
-    whole = words.better(model.baseline_rmse, model.mean_rmse)
-    detail = (
-        f"Its error is {words.ratio(model.recent_rmse, recent[1])} that of {BASELINES[recent[0]]} "
-        f"over the {words.RECENTLY}, and {words.ratio(model.rmse, whole[1])} "
-        + f"that of {BASELINES[whole[0]]} " * (whole[0] != recent[0])
-        + f"over all {model.scored:,}."
-    )
+    spans = {f"all {model.scored:,}": (model.rmse, model.baseline_rmse, model.mean_rmse)}
+    if model.scored > RECENT:
+        recent = model.recent_rmse, model.recent_baseline_rmse, model.recent_mean_rmse
+        spans = {f"the {words.RECENTLY}": recent} | spans
+    said = []
+    for span, (error, *baselines) in spans.items():
+        name, theirs = words.better(*baselines)
+        size = (
+            f"{words.ratio(error, theirs)} that of"
+            if theirs
+            else f"{words.number(error, 3)} against 0 for"
+        )
+        said.append(f"{size} {BASELINES[name]} over {span}")
+    detail = f"Its error is {', and '.join(said)}."
     if lately == overall:
         headline = ("Level with the baseline", "Beats the baseline", "Behind the baseline")[lately]
     else:
@@ -196,7 +208,13 @@ def _verdict_on(model: OnlineModel) -> Tile:
     return Tile("good" if is_good else "bad" if is_bad else "neutral", headline, detail)
 
 
-def detail(target: str, model: OnlineModel) -> Detail:
+def named(target: str | None, horizon: Span | None) -> str:
+    """What is predicted."""
+    unit = " record" + "s" * (horizon.records > 1) if horizon and horizon.records else ""
+    return f"{target or 'online-lr'}" + f", {horizon}{unit} ahead" * bool(horizon)
+
+
+def detail(target: str, horizon: Span | None, model: OnlineModel) -> Detail:
     errors = model.standard_errors or {}
     terms = [("(intercept)", model.intercept, model.intercept_standard_error)]
     terms += [(name, slope, errors.get(name)) for name, slope in model.coefficients.items()]
@@ -210,7 +228,9 @@ def detail(target: str, model: OnlineModel) -> Detail:
         "RMSE of the mean, overall": model.mean_rmse,
         "jumps": model.jumps,
     }
-    equation = words.equation(target, model) if model.learned else "Nothing learned yet"
+    equation = (
+        words.equation(named(target, horizon), model) if model.learned else "Nothing learned yet"
+    )
     if not model.learned:
         terms = [(name, math.nan, None) for name, *_ in terms]
     return Detail(equation, _verdict_on(model), terms[:MOST_TERMS], figures)

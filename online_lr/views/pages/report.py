@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from online_lr.batch.compare.command import Findings
 from online_lr.batch.compare.trace import Trace
 from online_lr.batch.refit import descent
-from online_lr.schema.results import HINDSIGHT, ONLINE, RIVER, ComparedModel
+from online_lr.schema.results import HINDSIGHT, ONLINE, RIVER, WALK_FORWARD, ComparedModel
 from online_lr.utils.arrays import Floats
 from online_lr.views import words
 from online_lr.views.pages import charts, document
@@ -27,6 +27,7 @@ def render(source: str, findings: Findings) -> str:
         for key, trace in traces.items()
         if trace.samples.size and trace.looks.size
     ]
+    refits = {n: each.rmse for n, each in result.contenders.items() if n.startswith(WALK_FORWARD)}
     return document.render(
         "report.html",
         ("plotly.js", "charts.js"),
@@ -38,6 +39,7 @@ def render(source: str, findings: Findings) -> str:
         cost=[_cost(path.curve())],
         path=path,
         warm_up=warm_up,
+        is_lowest=refits[result.headline.against] == min(refits.values()),
         gain=[_gain(course[ONLINE], course[result.headline.against], result.scored)],
         colour=charts.colour_of,
         words=words,

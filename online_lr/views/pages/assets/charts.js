@@ -39,18 +39,19 @@ const drawCharts = (() => {
     }
   }
 
-  function layout(chart) {
+  function layout(chart, width) {
     const axis = { gridcolor: colour("grid"), automargin: true, fixedrange: true, zeroline: false, ticklabelstandoff: 3 };
     const isSmall = chart.size === "small";
     const xaxis = {
-      ...axis, nticks: isSmall ? 5 : 7, tickangle: 0, hoverformat: chart.x_label === "UTC" ? "" : ",",
+      ...axis, nticks: Math.max(Math.round(width / 110), 4), tickangle: 0, hoverformat: chart.x_label === "UTC" ? "" : ",",
       title: { text: chart.x_label, standoff: 4, font: { size: 11 } },
+      ...(chart.x_label === "UTC" && { tickformat: "%H:%M:%S" }),
       ...(chart.x_label === "checkpoint" && { type: "category", hoverformat: "" }),
     };
     const scale = {
       log: { type: "log", minorloglabels: "complete" },
       percent: { tickformat: ".2~%", hoverformat: ".2%", zeroline: true },
-      "from zero": { rangemode: "nonnegative" },
+      "from zero": { rangemode: "nonnegative", exponentformat: "SI" },
     }[chart.scale];
     const yaxis = {
       ...axis, nticks: 6, hoverformat: ".6~g", exponentformat: "e", zerolinecolor: colour("grey"),
@@ -72,7 +73,7 @@ const drawCharts = (() => {
     if (state.isStale && (state.isInView || evenIfUnseen)) {
       const size = { width: area.clientWidth, height: area.clientHeight };
       const config = { displayModeBar: false };
-      Plotly.react(area, state.chart.series.flatMap(traces), { ...layout(state.chart), ...size }, config);
+      Plotly.react(area, state.chart.series.flatMap(traces), { ...layout(state.chart, size.width), ...size }, config);
       state.isStale = false;
     }
   }

@@ -162,7 +162,7 @@ function showTimeline(overview, moment, before) {
   const gone = ["at", "from"].map((name) => wanted()[name]).filter((at) => at && !choices.some(([each]) => each === at));
   setText($("#note"), gone.length ? `Checkpoint ${gone.join(" and ")} is not kept any more.` : overview.note ?? "");
   fill($("#facts"), null, Object.entries(moment.facts));
-  if (shown("#rollback", moment.command)) setText($("#command"), moment.command);
+  if (shown("#rollback", moment.command && moment !== overview.moments.at(-1))) setText($("#command"), moment.command);
 }
 
 function showDifference(label, page, [a, b], tables) {
