@@ -4,6 +4,10 @@ import os
 import select
 import sys
 import time
+import uuid
+from contextlib import ExitStack
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import confluent_kafka
@@ -16,8 +20,8 @@ from benchmarks.live import cpu_seconds, create, producer, running
 from benchmarks.measure import OURS, PEERS, alone
 from tools.broker import Broker
 
-SECONDS, WARM_UP = 12, 400
-"""Two checkpoints fall within the time."""
+SECONDS, WARM_UP = 12, 300
+"""For each contender. Several checkpoints fall within the time."""
 KEYED = [
     "--key",
     "symbol",
@@ -32,7 +36,6 @@ class Delays(NamedTuple):
     median: float
     p99: float
     cpu: float
-    idle: float = 0.0
 
     def __str__(self):
         return f"{self.median:.2f} ms (p99 {self.p99:.1f}), {self.cpu:.0%} of a core"
@@ -43,38 +46,60 @@ def messages(count, keyed=False):
     return (with_symbols(frame, 20) if keyed else frame).write_ndjson().encode().splitlines()
 
 
-def measure(command, send, rate, keyed=False, idles=False):
-    """One thread sends each record on time, and reads the lines of output in between."""
-    lines, sent, seen = messages(WARM_UP + rate * SECONDS, keyed), [], []
-    with running(command) as process:
-        pipe = process.stdout.fileno()
+class Contender:
+    def __init__(self, process, send, lines):
+        self.process, self._send, self._lines = process, send, iter(lines)
+        self.sent, self.seen, self.cpu = [], [], 0.0
 
-        def listen(until):
-            while (left := until - time.perf_counter()) > 0:
-                if select.select([pipe], [], [], left)[0]:
-                    now = time.perf_counter()
-                    seen.extend([now] * os.read(pipe, 1 << 20).count(b"\n"))
+    def listen(self, until):
+        pipe = self.process.stdout.fileno()
+        while (left := until - time.perf_counter()) > 0:
+            if select.select([pipe], [], [], left)[0]:
+                now = time.perf_counter()
+                self.seen += [now] * os.read(pipe, 1 << 20).count(b"\n")
 
-        for line in lines[:WARM_UP]:
-            send(line)
-            listen(time.perf_counter() + 0.005)
-        while not seen or seen[-1] > time.perf_counter() - 1.5:
-            assert process.poll() is None
-            listen(time.perf_counter() + 0.5)
-        seen.clear()
-        start, before = time.perf_counter(), cpu_seconds(process)
-        for number, line in enumerate(lines[WARM_UP:], start=1):
-            sent.append(time.perf_counter())
-            send(line)
-            listen(start + number / rate)
-        busy, idle = (cpu_seconds(process) - before) / SECONDS, 0.0
-        listen(time.perf_counter() + 1)
-        if idles:
-            time.sleep(6)
-            before = cpu_seconds(process)
-            time.sleep(10)
-            idle = (cpu_seconds(process) - before) / 10
-    return Delays(*np.percentile(1000 * (np.array(seen) - sent), [50, 99]), busy, idle)
+    def warm_up(self):
+        self.feed(WARM_UP, 500)
+        while not self.seen or self.seen[-1] > time.perf_counter() - 1:
+            assert self.process.poll() is None
+            self.listen(time.perf_counter() + 0.5)
+        self.sent, self.seen, self.cpu = [], [], 0.0
+
+    def feed(self, count, rate):
+        """One thread sends each record on time, and reads the lines of output in between."""
+        start, before = time.perf_counter(), cpu_seconds(self.process)
+        for number, line in enumerate(islice(self._lines, count), start=1):
+            self.sent.append(time.perf_counter())
+            self._send(line)
+            self.listen(start + number / rate)
+        self.listen(time.perf_counter() + 0.05)
+        self.cpu += cpu_seconds(self.process) - before
+
+
+def measure(entries, rate, idles=False):
+    """Each entry is a command, a way to send to it, and whether its records have symbols. They
+    take turns of a second, since the machine's speed drifts. The first's idle CPU comes last."""
+    with ExitStack() as stack:
+        contenders = [
+            Contender(
+                stack.enter_context(running(command)),
+                send,
+                messages(WARM_UP + rate * SECONDS, keyed),
+            )
+            for command, send, keyed in entries
+        ]
+        for each in contenders:
+            each.warm_up()
+        for each in contenders * SECONDS:
+            each.feed(rate, rate)
+        found = []
+        for each in contenders:
+            each.listen(time.perf_counter() + 0.3)
+            waits = 1000 * (np.array(each.seen) - each.sent)
+            found.append(Delays(*np.percentile(waits, [50, 99]), each.cpu / SECONDS))
+        before = cpu_seconds(contenders[0].process)
+        time.sleep(10 * idles)
+        return *found, f"{(cpu_seconds(contenders[0].process) - before) / 10:.1%} of a core"
 
 
 def learner(folder, name, *words):
@@ -86,49 +111,54 @@ def beside(what, mine, name, theirs, target=""):
 
 
 def tail(folder):
-    def run(name, rate, *words, command=None, **options):
-        path = folder / f"{name}{rate}"
-        with open(path, "wb", 0) as file:
-            command = (
-                [*command, path] if command else learner(folder, path.name, "tail", path, *words)
-            )
-            return measure(command, lambda line: file.write(line + b"\n"), rate, **options)
-
     for rate in (100, 1000):
-        mine = run("plain", rate, idles=rate == 100)
-        bare = run("bare", rate, command=[sys.executable, PEERS, "bare_tail"])
+        own, other = folder / f"own{rate}", folder / f"other{rate}"
+        with open(own, "wb", 0) as one, open(other, "wb", 0) as two:
+            entries = [
+                (
+                    learner(folder, own.name, "tail", own),
+                    lambda line: one.write(line + b"\n"),
+                    False,
+                ),
+                (
+                    [sys.executable, PEERS, "bare_tail", other],
+                    lambda line: two.write(line + b"\n"),
+                    False,
+                ),
+            ]
+            mine, bare, idle = measure(entries, rate, idles=rate == 1000)
         yield beside(f"`tail`, {rate:,} a second", mine, "a bare reader", bare, "≤ +0.3 ms")
-        if mine.idle:
-            yield alone("`tail`, idle", f"{mine.idle:.1%} of a core", "< 2%")
+    yield alone("`tail`, idle", idle, "< 2%")
+
+
+def on_a_topic(broker, folder, *words, peer=None):
+    """An entry for `measure`."""
+    create(broker, topic := uuid.uuid4().hex)
+    sender = producer(broker, **{"linger.ms": 0, "socket.nagle.disable": True, "log_level": 0})
+    command = learner(folder, topic, "kafka", topic, "--brokers", broker.address, *words)
+    command = [sys.executable, PEERS, peer, broker.address, topic] if peer else command
+    return command, partial(sender.produce, topic), bool(words)
 
 
 def kafka(folder):
-    def run(name, rate, *words, peer=None, **options):
-        create(broker, topic := f"{name}{rate}")
-        sender = producer(broker, **{"linger.ms": 0, "socket.nagle.disable": True})
-        command = learner(folder, topic, "kafka", topic, "--brokers", broker.address, *words)
-        command = [sys.executable, PEERS, peer, broker.address, topic] if peer else command
-        return measure(command, lambda line: sender.produce(topic, line), rate, **options)
-
     with Broker(folder) as broker:
-        for name in ("warming", "warmer"):  # The broker's own compiler.
-            run(name, 1000, peer="confluent_live")
+        entry = partial(on_a_topic, broker, folder)
+        measure([entry(peer="confluent_live")], 4000)  # For the broker's own compiler.
         for rate in (100, 1000):
-            mine, what = run("plain", rate, idles=rate == 100), f"`kafka`, {rate:,} a second"
-            theirs = run("python", rate, peer="kafka_python_live")
-            yield beside(
-                what, mine, "kafka-python + orjson + river", theirs, "≤ 0, and no more CPU"
+            entries = (
+                entry(),
+                entry(*KEYED),
+                entry(peer="kafka_python_live"),
+                entry(peer="confluent_live"),
             )
+            mine, keyed, python, c, idle = measure(entries, rate, idles=rate == 1000)
+            what = f"`kafka`, {rate:,} a second"
             yield beside(
-                what,
-                mine,
-                "confluent-kafka + orjson + river",
-                run("c", rate, peer="confluent_live"),
+                what, mine, "kafka-python + orjson + river", python, "≤ 0, and no more CPU"
             )
-            keyed = run("keyed", rate, *KEYED, keyed=True)
+            yield beside(what, mine, "confluent-kafka + orjson + river", c)
             yield beside("With `--key`, lags and `--horizon`", keyed, "plain", mine, "≤ +0.2 ms")
-            if mine.idle:
-                yield alone("`kafka`, idle", f"{mine.idle:.1%} of a core", "< 2%")
+        yield alone("`kafka`, idle", idle, "< 2%")
 
 
 def group(folder):

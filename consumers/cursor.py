@@ -1,12 +1,12 @@
 """A place in a file, with enough about the file to know it again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import msgspec
 from crc32c import crc32c
+from msgspec.structs import replace
 
 from consumers import lines
 from consumers.source import Block, Position, expect_kind
@@ -39,8 +39,7 @@ class Mark(msgspec.Struct, frozen=True):
     """The file is no longer followed, and is remembered so that it is not taken for a new one."""
 
 
-@dataclass(frozen=True)
-class Cursor:
+class Cursor(msgspec.Struct, frozen=True):
     path: str
     stream: int
     offset: int = 0
@@ -50,7 +49,7 @@ class Cursor:
     """The file's first bytes."""
     edge: bytes = b""
     """The bytes just before the offset."""
-    known: Mark = Mark("", 0)  # noqa: RUF009
+    known: Mark = Mark("", 0)
     """What else is known of the file, in the fields from `inode` on."""
     others: Sequence[Mark] = ()
     """How far the feed's other files have been read."""
@@ -71,7 +70,7 @@ class Cursor:
     def mark(self) -> Mark:
         place = {name: getattr(self, name) for name in ("path", "stream", "offset", "line", "crc")}
         hashes = {"head": digest(self.head), "edge": digest(self.edge)}
-        return msgspec.structs.replace(self.known, **place, **hashes)
+        return replace(self.known, **place, **hashes)
 
 
 class FileBlock(Block):

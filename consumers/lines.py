@@ -9,7 +9,7 @@ NEWLINE = ord("\n")
 
 
 def count(data: bytes) -> int:
-    return _count(np.frombuffer(data, np.uint8))
+    return data.count(b"\n") if len(data) < 4000 else _count(np.frombuffer(data, np.uint8))
 
 
 def spans(data: bytes) -> tuple[Array, Array, Array]:
@@ -20,7 +20,12 @@ def spans(data: bytes) -> tuple[Array, Array, Array]:
 
 
 def gather(buffer: Array, starts: Array, sizes: Array, for_newline: bytes = b" ") -> bytes:
-    """These parts of a buffer, each as one line."""
+    """These parts of a buffer, each as one line. A size of -1 is an empty one."""
+    if len(sizes) < 10:
+        parts = zip(starts.tolist(), sizes.tolist(), strict=True)
+        lines = [buffer.data[at : at + max(size, 0)].tobytes() for at, size in parts]
+        return b"".join([line.replace(b"\n", for_newline) + b"\n" for line in lines])
+    sizes = np.maximum(sizes, 0)
     text = np.empty(sizes.sum() + len(sizes), np.uint8)
     _gather(buffer, np.array(starts), sizes, ord(for_newline), text)
     return text.tobytes()

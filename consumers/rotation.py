@@ -181,9 +181,10 @@ def _list(folders: Iterable[Path]) -> Listing:
 
 
 def inode_of(path: Path | os.DirEntry[str]) -> int:
-    with suppress(OSError):
-        return path.stat().st_ino
-    return 0
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
 
 
 def _open(paths: Iterable[Path]) -> Iterator[LogFile]:

@@ -4,12 +4,12 @@ import logging
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os.path import abspath
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace as amended
+from msgspec.structs import replace
 
 from consumers import rotation
 from consumers.bell import Bell
@@ -40,7 +40,7 @@ class _Followed:
     """The size and times at which there was last nothing to read."""
 
     def note(self, **known: Any) -> None:
-        self.cursor = replace(self.cursor, known=amended(self.cursor.known, **known))
+        self.cursor = replace(self.cursor, known=replace(self.cursor.known, **known))
 
 
 class Tail(Source):
@@ -89,7 +89,7 @@ class Tail(Source):
                 file = None  # It only has the same header.
             if file:
                 # A replay's mark has no time.
-                mark = amended(mark, since=mark.since or (not mark.inode) * file.modified)
+                mark = replace(mark, since=mark.since or (not mark.inode) * file.modified)
                 self._followed.insert(0, self._reopen(file, mark))
                 self._warn_if_copy(file, mark)
             else:
@@ -103,7 +103,7 @@ class Tail(Source):
 
     def _reopen(self, file: LogFile, mark: Mark) -> _Followed:
         place = (str(self._path), mark.stream, mark.offset, mark.line, mark.crc)
-        known = amended(mark, inode=file.inode, retired=False)
+        known = replace(mark, inode=file.inode, retired=False)
         return _Followed(file, Cursor(*place, *witnesses(file.descriptor, mark.offset), known))
 
     def _lose(self, mark: Mark) -> None:
@@ -121,8 +121,8 @@ class Tail(Source):
             log.warning("%s was copied to %s and truncated. %s", self._path, file.path, loss)
 
     def _remember(self, mark: Mark) -> None:
-        retired = [amended(each, bystanders=()) for each in self._retired[-REMEMBERED:]]
-        self._retired = [*retired, amended(mark, retired=True)]
+        retired = [replace(each, bystanders=()) for each in self._retired[-REMEMBERED:]]
+        self._retired = [*retired, replace(mark, retired=True)]
 
     def _add_sample(self, followed: _Followed) -> None:
         """Show the head of a file that is joined midway, since its header is there."""
@@ -207,7 +207,7 @@ class Tail(Source):
             found = rotation.survey(self._path)[1]
             if rotation.inode_of(self._path) == file.inode:  # It has not been rotated meanwhile.
                 bystanders = found
-        followed = self._reopen(file, amended(start, stream=newest.stream + 1))
+        followed = self._reopen(file, replace(start, stream=newest.stream + 1))
         followed.note(since=since, bystanders=bystanders, modified=file.modified, size=file.size)
         followed.note(folder="" if stored == self._path.parent.resolve() else str(stored))
         self._followed.append(followed)
@@ -252,7 +252,7 @@ class Tail(Source):
             followed.exhausted = state if time.time_ns() - status.st_ctime_ns > 10**8 else None
             return None
         modified = cursor.known.modified if followed.file.is_compressed else status.st_mtime_ns
-        known = amended(cursor.known, size=status.st_size, modified=modified)
+        known = replace(cursor.known, size=status.st_size, modified=modified)
         cursor = replace(cursor, known=known, others=self._marks(followed))
         if not size:
             block = FileBlock(cursor.past(data[: hole or None], 0), b"")

@@ -12,7 +12,6 @@ from online_lr.utils.jit import kernel
 PLACES = ("key_at", "key_size", "value_at", "value_size")
 MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES, "end")])
 """Where a message's key and value are in a buffer. A size of -1 is null. Its headers come last."""
-_BATCH = np.dtype([(name, "i8") for name in ("size", "count", "offset", "timestamp", "appended")])
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,20 @@ class Fetched:
 
 
 def index(payloads: list[memoryview], heads: list[Any], first: int) -> tuple[Array, Array] | None:
-    """A buffer, and its messages from the offset `first` on. None if the batches are corrupt."""
-    buffer, table = np.frombuffer(bytearray().join(payloads), np.uint8), np.array(heads, _BATCH)
-    sound = ((table["count"] >= 0) & (table["count"] <= table["size"])).all()
-    messages = np.empty(table["count"].sum() if sound else 0, MESSAGE)
-    if not (sound and _locate(buffer, table, messages)):
+    """A buffer, and its messages from the offset `first` on. None if the batches are corrupt.
+
+    A head is a batch's size, count, first offset, first time, and the time of appending or -1.
+    """
+    if not all(0 <= count <= size for size, count, *_ in heads):
         return None
-    return buffer, messages[np.searchsorted(messages["offset"], first) :]
+    buffer = np.frombuffer(bytearray().join(payloads), np.uint8)
+    messages = np.empty(sum(head[1] for head in heads), MESSAGE)
+    if not _locate(buffer, np.array(heads, np.int64).reshape(-1, 5), messages):
+        return None
+    starts_early = heads and heads[0][2] < first
+    return buffer, messages[
+        np.searchsorted(messages["offset"], first) :
+    ] if starts_early else messages
 
 
 def header(buffer: Array, messages: Array, name: bytes) -> tuple[Array, Array]:
@@ -87,18 +93,18 @@ def _find_header(
 def _locate(buffer: Array, batches: Array, messages: Array) -> bool:
     """Walk the records of Kafka's message format 2. False if they do not fit their batches."""
     at = row = 0
-    for batch in batches:
-        end = at + batch.size
-        for _ in range(batch.count):
+    for size, count, offset, time, appended in batches:
+        end = at + size
+        for _ in range(count):
             message, row = messages[row], row + 1
             length, at = zigzag(buffer, at, end)
             if not 0 < length <= end - at:
                 return False
             after = at + length
             delta, at = zigzag(buffer, at + 1, after)  # The first byte is unused.
-            message.timestamp = batch.appended if batch.appended >= 0 else batch.timestamp + delta
+            message.timestamp = appended if appended >= 0 else time + delta
             delta, at = zigzag(buffer, at, after)
-            message.offset = batch.offset + delta
+            message.offset = offset + delta
             message.key_size, message.key_at = zigzag(buffer, at, after)
             if message.key_size > after - message.key_at:
                 return False

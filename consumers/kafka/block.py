@@ -41,7 +41,7 @@ class MessageBlock(Block):
 
     @cached_property
     def content(self) -> bytes:
-        return gather(*self.spans)
+        return gather(self._buffer, self._messages["value_at"], self._messages["value_size"])
 
     def fields(self) -> list[str]:
         names = batches.header_names(self._buffer, self._messages[:2000])

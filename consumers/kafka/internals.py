@@ -7,6 +7,7 @@ numbers, retries and runs the transactions.
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -86,11 +87,33 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         return batches.Fetched(*found, self.next_fetch_offset, self.leader_epoch)
 
 
-def fetch_in_bulk(consumer: Any) -> None:
-    """Make a `read_committed` consumer's `poll()` return `Fetched` in place of records. With its
+class BulkFetcher:
+    """Makes a `read_committed` consumer's `poll()` return `Fetched` in place of records. With its
     thread stopped, `poll()` does the input and output itself, and saves four hand-overs."""
-    consumer._net.stop()
-    _overwrite(consumer._fetcher, PartitionRecords=_BulkRecords)
+
+    def __init__(self, consumer: Any) -> None:
+        self._net, self._fetcher = consumer._net, consumer._fetcher
+        self._net.stop()
+        _overwrite(self._fetcher, PartitionRecords=_BulkRecords, fetch_records=self.fetch_records)
+        self.has_faltered = True
+        """Set whenever a fetch fails, or cannot be sent."""
+
+    def fetch_records(self, most: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
+        """What has come, and that `poll()` need not sleep. Its own makes a task of each wait."""
+        fetcher, deadline = self._fetcher, time.monotonic() + (timeout_ms + 1) / 1000
+        if found := fetcher.fetched_records(most)[0]:
+            return found, False
+        with suppress(StopIteration):
+            fetcher._send_fetches_async().send(None)  # It never waits.
+        if not (asked := len(pending := fetcher._nodes_with_pending_fetch_requests)):
+            self._net.poll(min(timeout_ms + 1, 20))  # For metadata, or a position's validation.
+        while asked and len(pending) == asked and (left := deadline - time.monotonic()) > 0:
+            self._net._poll_once(left)
+        codes = [each.partition_data.error_code for each in fetcher._completed_fetches]
+        self.has_faltered |= (
+            not asked or any(codes) or any(f.failed() for f in fetcher._fetch_futures)
+        )
+        return fetcher.fetched_records(most)[0], False
 
 
 def seek(consumer: Any, place: TopicPartition, offset: int, epoch: int) -> None:

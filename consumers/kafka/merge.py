@@ -66,7 +66,8 @@ class Merge:
     def _add(self, partition: TopicPartition, fetched: Fetched, times: Array) -> None:
         pieces = self._pieces.setdefault(partition, deque())
         earliest = max(self._latest.get(partition, 0), 0) if pieces else 0
-        order = np.maximum.accumulate(times).clip(earliest)
+        is_in_order = len(times) == 1 and times[0] >= earliest
+        order = times if is_in_order else np.maximum.accumulate(times).clip(earliest)
         pieces.append(_Piece(fetched, fetched.messages, order, time.monotonic() + IDLE_SECONDS))
         if len(order):
             self._latest[partition] = int(order[-1])
@@ -104,15 +105,15 @@ class Merge:
         until, moved, epochs = self._until(behind, live), {}, {}
         for partition, pieces in sorted(self._pieces.items()):
             while pieces:
-                piece = pieces[0]
-                if count := int(np.searchsorted(piece.order, until, side="right")):
+                piece, epochs[partition] = pieces[0], pieces[0].fetched.epoch
+                if len(piece.order) and piece.order[-1] > until:
+                    count = int(np.searchsorted(piece.order, until, side="right"))
                     head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
-                    taken.append((partition, head))
-                piece.messages, piece.order = piece.messages[count:], piece.order[count:]
-                epochs[partition] = piece.fetched.epoch
-                if len(piece.messages):
+                    taken += [(partition, head)] * bool(count)
+                    piece.messages, piece.order = piece.messages[count:], piece.order[count:]
                     moved[partition] = int(piece.messages["offset"][0])
                     break
+                taken += [(partition, piece)] * bool(len(piece.order))
                 moved[partition] = pieces.popleft().fetched.offset
         before = self.position | {"epochs": self.position["epochs"] | keyed(self.position, epochs)}
         self.position = before | {"offsets": before["offsets"] | keyed(before, moved)}
@@ -122,7 +123,7 @@ class Merge:
         return MessageBlock(*_interleave(taken), before, self.position)
 
     def _until(self, behind: Collection[TopicPartition], live: Collection[TopicPartition]) -> int:
-        until = min((self._latest.get(p, -1) for p in behind), default=np.iinfo(np.int64).max)
+        until = min((self._latest.get(p, -1) for p in behind), default=2**63 - 1)
         if not (self._clock and live):
             return until
         now, pieces = time.monotonic(), (piece for each in self._pieces.values() for piece in each)
@@ -154,9 +155,10 @@ def _interleave(
     if not taken:
         return np.zeros(0, np.uint8), np.zeros(0, MESSAGE), [], np.zeros(0, int)
     places = [place for place, _ in taken]
-    which = np.arange(len(taken)).repeat([len(piece.order) for _, piece in taken])
     if len(taken) == 1:
-        return taken[0][1].fetched.buffer, taken[0][1].messages, places, which
+        piece = taken[0][1]
+        return piece.fetched.buffer, piece.messages, places, np.zeros(len(piece.order), int)
+    which = np.arange(len(taken)).repeat([len(piece.order) for _, piece in taken])
     buffers, tables, size = [], [], 0
     for _, piece in taken:
         table = piece.messages.copy()

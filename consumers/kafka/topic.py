@@ -1,6 +1,7 @@
 """The committed messages of some topics, from offsets that the caller keeps."""
 
 import logging
+import selectors
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -77,8 +78,9 @@ class Topics(Source):
             fetch_max_bytes=4 * BLOCK_BYTES,
             max_poll_records=max(len(self._fetched), 1),
             retry_backoff_ms=20,
+            selector=selectors.PollSelector,  # epoll takes two more system calls for each wait.
         )
-        internals.fetch_in_bulk(consumer)
+        self._fetcher = internals.BulkFetcher(consumer)
         consumer.assign(list(self._fetched))
         for place, offset in self._fetched.items():
             internals.seek(consumer, place, offset, self._epochs.get(place, -1))
@@ -97,8 +99,13 @@ class Topics(Source):
                 self._consumer = self._connect()
         if self._consumer and (self._stops is None or self._behind()):
             self._pause()
-            if found := self._fetch(min(timeout, self._merge.patience)):
+            asked_at, timeout = time.monotonic(), min(timeout, self._merge.patience)
+            found, now = self._fetch(timeout), time.monotonic()
+            unattended = max(asked_at - self._heard_at, now - asked_at - timeout)
+            self._fetcher.has_faltered |= unattended > PAUSE_SECONDS
+            if found and self._fetcher.has_faltered:
                 self._confirm({place.topic for place in found})
+            self._heard_at = time.monotonic()
             for place, fetches in found.items():
                 for fetched in fetches:
                     self._keep(place, fetched)
@@ -139,6 +146,7 @@ class Topics(Source):
     def _fetch(self, timeout: float) -> Any:
         if len(self._paused) == len(self._fetched):
             time.sleep(timeout)
+            self._fetcher.has_faltered = True
             return {}
         with self._cluster.explaining():
             try:
@@ -193,11 +201,11 @@ class Topics(Source):
                 )
 
     def _confirm(self, topics: set[str]) -> None:
-        """Fetches go by name, so after a pause these may be another topic's messages."""
-        if time.monotonic() - self._heard_at > PAUSE_SECONDS and self.is_up:
+        """Fetches go by name, so after a pause or a failure these may be another topic's."""
+        if self.is_up:
             with suppress(errors.KafkaError):  # The watch reports outages, and deletions.
                 self._check(found := self._cluster.describe(*topics), found)
-        self._heard_at = time.monotonic()
+        self._fetcher.has_faltered = False
 
     def _follow_changes(self, topics: dict[str, TopicFacts]) -> None:
         """Take in what the watch has seen: new topics and partitions, and new leaders."""

@@ -66,9 +66,10 @@ class Horizon:
         self._queues = grown(self._queues, keys)
 
     def _grow(self, capacity: int) -> None:
-        if capacity > (old := self.capacity):
-            size = max(capacity, 2 * old) * (8 * self._x.shape[1] + SLOT_BYTES)
-            memory.afford(size // 2, size, "The waiting records", "Shorten the --horizon.")
+        if capacity <= (old := self.capacity):
+            return
+        size = max(capacity, 2 * old) * (8 * self._x.shape[1] + SLOT_BYTES)
+        memory.afford(size // 2, size, "The waiting records", "Shorten the --horizon.")
         self._slots, self._x = grown(self._slots, capacity), grown(self._x, capacity)
         self._slots["key"][old:], self._free = NONE, grown(self._free, capacity)
         new = np.arange(old, self.capacity)

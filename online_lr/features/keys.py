@@ -50,6 +50,9 @@ class Keys:
 
     def number(self, keys: "pl.Series") -> Array:
         """Each key's number. New keys get new ones."""
+        if len(keys) < 50 and None not in (known := [*map(self._numbers.get, keys.to_list())]):
+            self.latest = np.array(known, np.int32)
+            return self.latest
         numbers = self.latest = self.find(keys)
         if len(new := (numbers < 0).nonzero()[0]):
             for key in keys.gather(new).unique(maintain_order=True):

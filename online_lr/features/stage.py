@@ -162,25 +162,31 @@ class Features:
             rows.keys[:] = 0
             rows.drop(reasons)
 
-        rows.values, rows.y, rows.weights, early = self._derived(rows.values, rows.keys, rows.times)
+        rows.values, rows.y, rows.weights = self._derived(rows.values, rows.keys, rows.times)
+        kept: Array | slice = slice(None)
         if self._derived.computes or rows.weights is not None:
             usable = usable_rows(rows.values)
             if rows.weights is not None:
                 usable &= is_usable(rows.weights) & (rows.weights >= 0)
             if np.count_nonzero(usable) < len(usable):
-                rows.drop(_WHY.take(early) * ~usable)
-                early = early[usable]
-        return self._examples(rows, early)
+                rows.drop(_WHY.take(self._derived.early()) * ~usable)
+                kept = usable
+        return self._examples(rows, kept)
 
     def peek(self, values: Floats, keys: Array, times: Array) -> tuple[Array, Floats, Array]:
-        """Steps that predict each row of `inputs` as its key's next, and their features; and the
-        rows that are too early for a window. No time counts as earlier than the key's latest."""
+        """Steps that predict each row of `inputs` as its key's next, their features, and the reason
+        where those are of no use. No time counts as earlier than the key's latest."""
         latest = self._clocks["latest"]
         times = np.maximum(times, latest.max() * (self._bar or 1) if self._join else latest[keys])
-        x, y, _, early = self._derived(values, keys, times, peek=True)
+        x, y, _ = self._derived(values, keys, times, peek=True)
         _to_learn(keys, times, dense(y), steps := np.empty(len(keys), STEP))
         steps["action"] = Action.FORECAST if self._horizon else Action.PREDICT
-        return steps, x, early
+        unusable = ~usable_rows(x)
+        return (
+            steps,
+            x,
+            _WHY.take(self._derived.early()) * unusable if np.count_nonzero(unusable) else unusable,
+        )
 
     def _drop_late(self, rows: _Rows) -> None:
         late = np.empty(len(rows.index), bool)
@@ -191,7 +197,8 @@ class Features:
         if np.count_nonzero(late):
             rows.drop(late * np.uint8(Reason.LATE))
 
-    def _examples(self, rows: _Rows, early: Array) -> Examples:
+    def _examples(self, rows: _Rows, kept: Array | slice) -> Examples:
+        """The `rows` are those that were `kept` of the ones that went into the windows."""
         if self._horizon:
             steps, x, causes, dropped = self._horizon(rows.keys, rows.times, rows.values, rows.y)
             index = rows.index[causes]
@@ -205,7 +212,7 @@ class Features:
             # With no target a record is still predicted, but it teaches nothing.
             if self._has_target and not are_whole:
                 untaught = np.flatnonzero(~is_usable(rows.y))
-                rows.reasons[index[untaught]] = _WHY.take(early[untaught])
+                rows.reasons[index[untaught]] = _WHY.take(self._derived.early()[kept][untaught])
                 rows.blame(self._of_target, index[untaught])
         return Examples(steps, x, index, rows.reasons, rows.culprits, dropped)
 

@@ -69,7 +69,7 @@ class Trickle:
                 else [*map(str, field.tolist())]
             )
             texts[name] = own if owners is None else [own[each] for each in owners.tolist()]
-        if np.count_nonzero(np.abs(values) <= LARGEST) < values.size:
+        if not sum(map(abs, values.ravel().tolist())) <= LARGEST:
             raise Doubt
         records = Records(values, np.zeros(len(values), np.uint8))
         if self._labels:
@@ -116,7 +116,7 @@ class Trickle:
             name: [row[place] for row in rows]
             for name, place in zip(cells.texts, self._texts, strict=True)
         }
-        return np.asfortranarray(values), texts, None
+        return values, texts, None
 
     def _ask(self, *labels: str | None) -> tuple[str | None, int]:
         """The key, and the record's `Reason`."""

@@ -100,8 +100,8 @@ class FileSink(Sink):
         else:
             pieces = self._format(rows, header=not self._length)
         with self._explaining():
-            for data in (memoryview(each) for each in pieces):
-                self._length += len(data)
+            for piece in pieces:
+                self._length, data = self._length + len(piece), memoryview(piece)
                 while data:
                     data = data[os.write(self._descriptor, data[: self._room()]) :]
 

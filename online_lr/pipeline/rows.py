@@ -99,9 +99,7 @@ class Rows:
 
     def _plain(self, records: Records, layout: _Layout) -> tuple[list[str], list[list[Any]]] | None:
         """That frame's names and rows, unless some cell needs more care than `Table` gives them."""
-        if np.count_nonzero(np.abs(layout.numbers) >= PLAIN_SIZE) or (
-            self._settings.join and len(layout.records)
-        ):
+        if self._settings.join and len(layout.records):
             return None
         labels: dict[str, list[Any]] = {}
         for name, cells in (("time", records.stamps), ("key", records.keys)):
@@ -113,6 +111,8 @@ class Rows:
         for numbers, flag, *texts in zip(
             layout.numbers.T.tolist(), layout.flags.tolist(), *labels.values(), strict=True
         ):
+            if any(abs(each) >= PLAIN_SIZE for each in numbers):
+                return None
             for text in texts:
                 if type(text) is not str or not PLAIN_TEXT.fullmatch(text):
                     return None

@@ -31,10 +31,8 @@ class Rings:
 
     def expect(self, count: int) -> None:
         """Before so many rows are pushed. Any ring may double, but unused rows take no memory."""
-        rings, rows, (used,), most = self.pool
-        wanted = int(used) + min(
-            4 * int(used) + (FIRST_CAPACITY + 4) * count, 4 * len(rings) * most
-        )
+        (rings, rows, _, most), used = self.pool, self.pool.used.item()
+        wanted = used + min(4 * used + (FIRST_CAPACITY + 4) * count, 4 * len(rings) * most)
         if wanted > len(rows):
             size, advice = 8 * rows.shape[1], "Shorten them, or keep fewer keys with --expire."
             memory.afford(size * count, size * (2 * used + count), "The lags and windows", advice)

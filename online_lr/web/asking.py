@@ -18,7 +18,7 @@ from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Spelling
 from online_lr.schema.records import fold
 from online_lr.schema.results import Value
-from online_lr.utils.arrays import LARGEST, Array, Floats, usable_rows
+from online_lr.utils.arrays import LARGEST, Array, Floats
 from online_lr.utils.errors import UsageError, shorten
 
 MOST_RECORDS = 10_000
@@ -97,11 +97,10 @@ class Question:
         by_target = []
         for target in model.targets:
             values = self._values[tuple(target.features.inputs)][chosen]
-            steps, x, early = target.features.peek(values, keys, self._times[chosen])
+            steps, x, reasons = target.features.peek(values, keys, self._times[chosen])
             target.estimator.peek(steps, x)
             said = (steps[name].tolist() for name in ("prediction", "margin", "experience", "flag"))
-            is_usable = usable_rows(x).tolist()
-            by_target.append(list(map(_answer, *said, is_usable, early.tolist())))
+            by_target.append(list(map(_answer, *said, reasons.tolist())))
         if len(by_target) == 1:
             return by_target[0]
         return [
@@ -117,13 +116,9 @@ def _needed(formula: Formula) -> set[str]:
     return set(names_in(*formula.features, into_lags=False))
 
 
-def _answer(
-    value: float, margin: float, learned: int, flag: int, is_usable: bool, is_early: bool
-) -> Prediction:
-    if not is_usable:
-        return Prediction(
-            None, None, None, (Reason.WARMING_UP if is_early else Reason.UNDEFINED_VALUE).text
-        )
+def _answer(value: float, margin: float, learned: int, flag: int, reason: int) -> Prediction:
+    if reason:
+        return Prediction(None, None, None, Reason(reason).text)
     if not learned or math.isnan(value):
         return Prediction(
             None, None, None, Reason.OUTLIER.text if learned else "nothing learned yet"

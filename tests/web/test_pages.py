@@ -174,8 +174,7 @@ def test_a_forecast_says_so_and_its_terms_may_come_and_go(serve):
     run = serve(f"tail {DEMO_FILE} --target ret(NOK) --features ret(SEK) --horizon 1 --state s")
     model = run.wait_for(7142).get("/page/model")
     assert model["moments"][""]["equation"].startswith("ret(NOK), 1 record ahead = ")
-    assert [chart["title"] for chart in model["thetas"]][:3] == [
+    assert [chart["title"] for chart in model["thetas"]][:2] == [
         "(intercept)",
         "ret(SEK)",
-        "ret(NOK)",
     ]

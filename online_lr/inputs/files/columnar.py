@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import chain, pairwise
 
 import polars as pl
+from msgspec.structs import replace
 
 from consumers.cursor import Cursor, FileBlock, Mark
 from consumers.replay import changed

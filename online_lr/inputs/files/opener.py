@@ -8,11 +8,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import chain
 from typing import IO
 
 import polars as pl
+from msgspec.structs import replace
 
 from consumers import replay
 from consumers.cursor import Cursor, FileBlock, Mark

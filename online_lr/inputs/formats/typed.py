@@ -108,8 +108,11 @@ class Typed:
             if names:
                 cells = chain.from_iterable(map(get, items)) if names[1:] else map(get, items)
                 table = np.fromiter(cells, float, len(items) * len(names)).reshape(-1, len(names))
-                places = slice(None) if names == self._values else [*map(self._values.index, names)]
-                values[:, places] = table if items is levels[-1] else table[rows]
+                table = table if items is levels[-1] else table[rows]
+                if names == self._values:
+                    values = table
+                else:
+                    values[:, [*map(self._values.index, names)]] = table
         texts = []
         for depth, get in self._words:
             words = list(map(get, levels[depth]))
