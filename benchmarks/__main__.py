@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, delay, files, formats, frames, live, matrix
+from benchmarks import accuracy, delay, files, formats, frames, live, matrix, serving
 
 SUITES = {
     "accuracy": accuracy.prices,
@@ -25,6 +25,8 @@ SUITES = {
     "delay-tail": delay.tail,
     "delay-kafka": delay.kafka,
     "delay-group": delay.group,
+    "predict": serving.predict,
+    "page": serving.page,
     "group": live.group,
     "soak": live.soak,
 }

@@ -251,6 +251,34 @@ def confluent_live(address, topic):
     answer_each(message.value() for message in iter(consumer.poll, None))
 
 
+def river_fastapi(path, port):
+    """It learns from a file on one thread, and answers on another."""
+    import threading
+
+    import orjson
+    import uvicorn
+    from fastapi import FastAPI
+
+    app, model, lock = FastAPI(), pipeline(), threading.Lock()
+
+    def follow():
+        with open(path, "rb") as file:
+            while True:
+                for line in file:
+                    (record := orjson.loads(line)).pop("time")
+                    with lock:
+                        learn(model, record)
+                time.sleep(0.001)
+
+    @app.post("/predict")
+    async def predict(record: dict[str, float]):
+        with lock:
+            return {"prediction": model.predict_one(record)}
+
+    threading.Thread(target=follow, daemon=True).start()
+    uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="error")
+
+
 def bare_tail(path):
     with open(path) as file:
         while True:

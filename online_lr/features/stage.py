@@ -176,17 +176,17 @@ class Features:
     def peek(self, values: Floats, keys: Array, times: Array) -> tuple[Array, Floats, Array]:
         """Steps that predict each row of `inputs` as its key's next, their features, and the reason
         where those are of no use. No time counts as earlier than the key's latest."""
-        latest = self._clocks["latest"]
-        times = np.maximum(times, latest.max() * (self._bar or 1) if self._join else latest[keys])
+        if self._timed:
+            latest = self._clocks["latest"]
+            times = np.maximum(
+                times, latest.max() * (self._bar or 1) if self._join else latest[keys]
+            )
         x, y, _ = self._derived(values, keys, times, peek=True)
         _to_learn(keys, times, dense(y), steps := np.empty(len(keys), STEP))
-        steps["action"] = Action.FORECAST if self._horizon else Action.PREDICT
-        unusable = ~usable_rows(x)
-        return (
-            steps,
-            x,
-            _WHY.take(self._derived.early()) * unusable if np.count_nonzero(unusable) else unusable,
-        )
+        steps["action"] = (Action.FORECAST if self._horizon else Action.PREDICT).value
+        if self._derived.computes and np.count_nonzero(unusable := ~usable_rows(x)):
+            return steps, x, _WHY.take(self._derived.early()) * unusable
+        return steps, x, np.zeros(len(keys), np.uint8)
 
     def _drop_late(self, rows: _Rows) -> None:
         late = np.empty(len(rows.index), bool)

@@ -1,6 +1,6 @@
 """A block's records, together with where each came from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,8 @@ class Batch:
     """How many of the block's messages are done with once these records are."""
     beyond: int = 0
     """And how many records of the next."""
+    markers: Sequence[str] = ()
+    """Values in the block that seem to stand for missing ones."""
 
     def __len__(self) -> int:
         return len(self.messages)

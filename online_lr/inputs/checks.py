@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from online_lr.inputs.batch import Batch
-from online_lr.inputs.formats import markers, stacked, times
+from online_lr.inputs.formats import stacked, times
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Spelling
 from online_lr.settings import Settings
@@ -33,7 +33,7 @@ class FileChecks:
         dialect = batch.dialects[batch.block.stream]
         if dialect.format == "table" and len(batch) < batch.block.count:
             self._look_for_a_table(batch)
-        if not self._settings.missing and (found := markers.evident(batch.records.values)):
+        if found := batch.markers:
             self._warn(
                 "marker",
                 f"{batch.block.name} has values of {found[0]}, far from all others. "

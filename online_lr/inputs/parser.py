@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from online_lr.inputs.batch import Batch
-from online_lr.inputs.formats import times
+from online_lr.inputs.formats import markers, times
 from online_lr.inputs.formats.cells import CellReader
 from online_lr.inputs.formats.conditions import conditions
 from online_lr.inputs.formats.sniffer import HEAD_LINES, Content
@@ -91,7 +91,8 @@ class Parser:
         if len(rows) < len(reasons):
             records = records[slice(skip, None) if len(rows) == len(reasons) - skip else rows]
         places = _places(rows, cells.owners)
-        return Batch(records, self._columns, dialects, block, text, *places, block.count)
+        odd = () if self._settings.missing else markers.evident(records.values)
+        return Batch(records, self._columns, dialects, block, text, *places, block.count, 0, odd)
 
     def _keys(self, texts: dict[str, pl.Series], reasons: Array) -> pl.Series | None:
         """Records that `--where` leaves out get their reason too, as do those with no key."""

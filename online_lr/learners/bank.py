@@ -262,7 +262,11 @@ class Bank:
         return Standings(columns, [*keys] or [None] * self.keys, theta, figures)
 
     def peek(self, steps: Array, x: Floats) -> None:
-        """Answer steps that predict or forecast, each on its own copy of its key's model."""
+        """Answer steps that predict or forecast, and change nothing."""
+        if not self.settings.horizon:
+            self.bind(steps, x)()
+            return
+        # A forecast moves the baselines, so each is made by its own copy of its key's model.
         size = max(MOST_COPIED // self._key_bytes, 1)
         for at in range(0, len(steps), size):
             part = steps[at : at + size]

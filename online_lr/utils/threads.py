@@ -3,8 +3,9 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Background:
 
 
 class Rationed(Generic[T]):
-    """A costly value that many may ask for. Making it takes about a fiftieth of the time."""
+    """A costly value that many may ask for. Making it takes about a hundredth of the time."""
 
     def __init__(self, make: Callable[[], T], seconds: float = 0.0) -> None:
         """It is kept for at least so many `seconds`."""
@@ -50,7 +51,7 @@ class Rationed(Generic[T]):
                 start = time.thread_time()
                 self._value = self._make()
                 cost = time.thread_time() - start
-                self._due = time.monotonic() + max(self._seconds, min(50 * cost, LONGEST_KEPT))
+                self._due = time.monotonic() + max(self._seconds, min(100 * cost, LONGEST_KEPT))
             return self._value
 
 
@@ -65,6 +66,15 @@ def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:
     finally:
         wait([each for each in helped if not each.cancel()])
     return [first, *(own[at] if at in own else each.result() for at, each in enumerate(helped))]
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items. Each is made on another thread while the one before is used."""
+    with ThreadPoolExecutor(1, "ahead") as pool:
+        coming = pool.submit(lambda: list(islice(items, 1)))
+        while found := coming.result():
+            coming = pool.submit(lambda: list(islice(items, 1)))
+            yield found.pop()
 
 
 def _new_helpers() -> None:

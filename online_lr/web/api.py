@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -66,7 +67,7 @@ class Site:
 
     def routes(self) -> list[Route]:
         return [
-            Route("/predict", self._predict, methods=["POST"]),
+            Route("/predict", server.Post(self._predict), methods=["POST"]),
             Route("/model", self._model),
             Route("/openapi.json", lambda _: as_json(openapi.description())),
             *self.for_operators,
@@ -99,21 +100,20 @@ class Site:
             raise HTTPException(404, f"There is no model for the key {shorten(key, 60)!r} here.")
         return as_json(result)
 
-    async def _predict(self, request: Request) -> Response:
-        given = _decoded(await server.body_of(request))
+    async def _predict(self, body: bytes) -> Any:
+        given = _decoded(body)
         records = given if isinstance(given, list) else [given]
         if len(records) > asking.MOST_RECORDS:
             raise HTTPException(
                 413, f"The list is over the limit of {asking.MOST_RECORDS:,} records."
             )
-        run = self._running
-        with ExitStack() as stack:
-            is_quick = self._has_answered and len(records) <= FEW_RECORDS and _hold(run, stack)
-            answers = _answers(run, records) if is_quick else None
+        run, answers = self._running, None
+        if self._has_answered and len(records) <= FEW_RECORDS:
+            answers = _unless_busy(run, records)
         if answers is None:
             answers = await run_in_threadpool(_answers, run, records)
-        self._has_answered |= any(each.prediction is not None for each in answers)
-        return as_json(answers if records is given else answers[0])
+            self._has_answered |= any(each.prediction is not None for each in answers)
+        return answers if records is given else answers[0]
 
 
 def _decoded(body: bytes) -> Any:
@@ -128,13 +128,15 @@ def _decoded(body: bytes) -> Any:
         return found  # It has NaN, as Python writes it.
 
 
-def _hold(run: Run, stack: ExitStack) -> bool:
-    """Take the locks of the run's models, unless one is in the middle of a large block."""
-    for model in (loop.model for loop in run.loops().values() if loop.model):
-        if not model.lock.acquire(timeout=SHORT_WAIT):
-            return False
-        stack.callback(model.lock.release)
-    return True
+def _unless_busy(run: Run, records: list[Any]) -> list[asking.Prediction] | None:
+    """None if a model is in the middle of a large block."""
+    locks = [loop.model.lock for loop in run.loops().values() if loop.model]
+    held = list(takewhile(lambda lock: lock.acquire(timeout=SHORT_WAIT), locks))
+    try:
+        return _answers(run, records) if held == locks else None
+    finally:
+        for lock in held:
+            lock.release()
 
 
 def _answers(run: Run, records: list[Any]) -> list[asking.Prediction]:

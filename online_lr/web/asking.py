@@ -65,8 +65,7 @@ class Question:
     def _read(self, features: Features) -> Floats:
         """Inputs that no feature needs at once, such as the target, may be absent."""
         needed = _needed(features.formula)
-        rows = [[each.number(n, n in needed) for n in features.inputs] for each in self._records]
-        return np.array(rows, float).reshape(len(rows), len(features.inputs))
+        return np.array([each.numbers(features.inputs, needed) for each in self._records])
 
     def _read_times(self, names: Sequence[str], dates: str | None, unit: str | None) -> Array:
         """Only a window of some duration needs them. With none, it ends at its key's latest."""
@@ -140,8 +139,10 @@ class _Record:
         if name in self._fields:
             return self._fields[name]
         if self._folded is None:
-            leaves = documents.leaves(self._fields)
-            self._folded = {fold(".".join(map(str, path))): value for path, value in leaves}
+            is_flat = not {dict, list} & set(map(type, self._fields.values()))
+            leaves = () if is_flat else documents.leaves(self._fields)
+            named = {".".join(map(str, path)): value for path, value in leaves} or self._fields
+            self._folded = dict(zip(map(fold, named), named.values(), strict=True))
         return self._folded.get(fold(name))
 
     def fault(self, reason: Reason, name: str) -> UsageError:
@@ -157,7 +158,16 @@ class _Record:
             raise self.fault(Reason.MISSING_VALUE, name)
         return text
 
-    def number(self, name: str, is_needed: bool) -> float:
+    def numbers(self, names: Sequence[str], needed: Collection[str]) -> list[float]:
+        given = map(self._fields.get, names)
+        return [
+            value
+            if type(value) is float and abs(value) <= LARGEST
+            else self._number(name, name in needed)
+            for name, value in zip(names, given, strict=True)
+        ]
+
+    def _number(self, name: str, is_needed: bool) -> float:
         if type(value := self.get(name)) is str:
             with suppress(ValueError):
                 value = msgspec.convert(value, float, strict=False)

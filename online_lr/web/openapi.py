@@ -61,7 +61,6 @@ def description() -> dict[str, Any]:
         "responses": gate
         | {"200": json("One answer, or a list of them in order.", one_or_many(prediction))}
         | {
-            "408": json("The body did not come."),
             "413": json(f"It is over {MOST_BODY_BYTES >> 20} MB, or too many records."),
         }
         | {

@@ -25,7 +25,10 @@ def routes(page: Page) -> list[Route]:
     """Starlette calls each on another thread, so none holds up the probes."""
 
     def index(request: Request) -> Response:
-        return HTMLResponse(document.render("page.html", parts.SCRIPTS, is_file=False, held=None))
+        return HTMLResponse(
+            document.render("page.html", parts.SCRIPTS, is_file=False, held=None),
+            headers={"X-Frame-Options": "DENY"},
+        )
 
     def table(request: Request) -> Response:
         at = request.query_params.get("at", "")[:18]

@@ -8,8 +8,9 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,10 +18,10 @@ import msgspec
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from online_lr.utils.errors import UsageError
@@ -32,12 +33,7 @@ PROBES = ("/healthz", "/readyz")
 """They need no token, and tell nothing of the model."""
 MOST_CONNECTIONS = 128
 MOST_HEAD_BYTES, MOST_BODY_BYTES = 64 << 10, 4 << 20
-BODY_SECONDS = 10
-_HEADERS = [
-    ("X-Content-Type-Options", "nosniff"),
-    ("X-Frame-Options", "DENY"),
-    ("Referrer-Policy", "no-referrer"),
-]
+_HEADERS = [("X-Content-Type-Options", "nosniff")]
 
 
 def as_json(value: Any, status: int = 200, **headers: str) -> Response:
@@ -45,24 +41,44 @@ def as_json(value: Any, status: int = 200, **headers: str) -> Response:
     return Response(data, status, {"Cache-Control": "no-store"} | headers, "application/json")
 
 
-async def body_of(request: Request) -> bytes:
-    too_large = HTTPException(413, f"The body is over the limit of {MOST_BODY_BYTES >> 20} MB.")
-    if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for piece in request.stream():
-                if len(body := body + piece) > MOST_BODY_BYTES:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"The body did not come within {BODY_SECONDS} seconds.") from None
-    return bytes(body)
+class Post:
+    """An endpoint from a body to a value. It goes past Starlette, which would take longer than a
+    prediction does."""
+
+    def __init__(self, answer: Callable[[bytes], Awaitable[Any]]) -> None:
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            data = msgspec.json.encode(await self._answer(await self._body(scope, receive)))
+        except Exception as error:
+            return await (await _refuse(Request(scope), error))(scope, receive, send)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(data))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": data})
+
+    async def _body(self, scope: Scope, receive: Receive) -> bytes:
+        body, is_whole = bytearray(), False
+        size = int(dict(scope["headers"]).get(b"content-length", 0))
+        while not is_whole and size <= MOST_BODY_BYTES:
+            message = await receive()
+            body += message.get("body", b"")
+            size, is_whole = max(size, len(body)), not message.get("more_body")
+        if size > MOST_BODY_BYTES:
+            raise HTTPException(413, f"The body is over the limit of {MOST_BODY_BYTES >> 20} MB.")
+        return bytes(body)
 
 
 def _is_loopback(host: str | None) -> bool:
     with suppress(ValueError):
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    return False
+
+
+@lru_cache(16)
+def _names_loopback(header: bytes) -> bool:
+    with suppress(ValueError):
+        return _is_loopback(urlsplit(f"//{header.decode()}").hostname)
     return False
 
 
@@ -78,14 +94,20 @@ class _Gate:
     """With a token, it asks for that. On loopback with none, it makes sure that the request is not
     from a web page whose own name has been pointed at this machine."""
 
-    def __init__(self, app: ASGIApp, host: str) -> None:
-        self._app, self._token = app, os.environb.get(TOKEN.encode(), b"").strip()
-        self._is_local = _is_loopback(host)
+    def __init__(self, routes: Sequence[Route], host: str) -> None:
+        self._app = Starlette(
+            routes=routes, exception_handlers=dict.fromkeys((HTTPException, Exception), _refuse)
+        )
+        self._posts = {("POST", r.path): r.app for r in routes if isinstance(r.app, Post)}
+        self._token, self._is_local = (
+            os.environb.get(TOKEN.encode(), b"").strip(),
+            _is_loopback(host),
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._refusal(scope["path"], dict(scope["headers"])) or self._app)(
-            scope, receive, send
-        )
+        refusal = self._refusal(path := scope["path"], dict(scope["headers"]))
+        app: ASGIApp = self._posts.get((scope["method"], path), self._app)
+        await (refusal or app)(scope, receive, send)
 
     def _refusal(self, path: str, headers: dict[bytes, bytes]) -> Response | None:
         if self._token and path not in PROBES:
@@ -98,11 +120,9 @@ class _Gate:
                 return as_json(
                     {"error": cause}, 401, **{"WWW-Authenticate": 'Basic realm="online-lr"'}
                 )
-        elif self._is_local and not self._token:
-            with suppress(ValueError):
-                host = headers.get(b"host", b"localhost").decode()
-                if _is_loopback(urlsplit(f"//{host}").hostname):
-                    return None
+        elif self._is_local and not (
+            self._token or _names_loopback(headers.get(b"host", b"localhost"))
+        ):
             cause = (
                 f"The Host header must be localhost or a loopback address, unless ${TOKEN} is set."
             )
@@ -146,18 +166,15 @@ class _Connection(HttpToolsProtocol):
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
+    if not isinstance(error, HTTPException):
+        log.warning("Could not answer %s: %r", request.url.path, error)
+        return as_json({"error": "The server has failed. The run's log has the cause."}, 500)
     usual = {
         "Not Found": "There is no such path.",
         "Method Not Allowed": "This path takes another method.",
     }
     cause = usual.get(error.detail, error.detail)
     return as_json({"error": cause}, error.status_code, **error.headers or {})
-
-
-async def _fail(request: Request, error: Exception) -> Response:
-    log.warning("Could not answer %s: %r", request.url.path, error)
-    return as_json({"error": "The server has failed. The run's log has the cause."}, 500)
 
 
 @contextmanager
@@ -174,11 +191,10 @@ def serving(
         )
         raise UsageError(f"Cannot serve on {host}:{port}: {cause}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    app = Starlette(routes=routes, exception_handlers={HTTPException: _refuse, Exception: _fail})
     logging.getLogger("uvicorn").setLevel(logging.CRITICAL)
     server = uvicorn.Server(
         uvicorn.Config(
-            _Gate(app, host),
+            _Gate(routes, host),
             http=_Connection,
             ws="none",
             lifespan="off",
@@ -187,6 +203,7 @@ def serving(
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             headers=_HEADERS,
             backlog=MOST_CONNECTIONS,
         )

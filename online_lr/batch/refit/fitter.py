@@ -65,7 +65,9 @@ class Fitter:
 
     def run(self, steps: Array, x: Floats, with_thetas: bool) -> None:
         self._screen.run(steps, x)
-        chosen = (steps["action"] != Action.FORECAST) & (steps["flag"] <= Flag.JUMP)
+        chosen = steps["flag"] <= Flag.JUMP
+        if self._settings.horizon:
+            chosen &= steps["action"] != Action.FORECAST
         self._regression.add(steps, x, chosen)
         self._solved = None
 
@@ -75,12 +77,11 @@ class Fitter:
             regression, window = self._regression, self._settings.window
             regression = regression.latest(window, self._new_spool()) if window else regression
             fit, own = regression.fit(), zeros((self._screen.keys,), SCORE)
-            largest, persistence = np.zeros(len(own)), np.zeros(len(own), newey_west.PERSISTENCE)
+            persistence = np.zeros(len(own), newey_west.PERSISTENCE)
             for x, columns in regression.spool.read():
                 keys, y = columns["key"].astype(np.intp), columns["y"]
                 scores.add_many(own, keys, y, predictions := fit.predict(keys, x))
-                np.maximum.at(largest, keys, np.abs(y - predictions))
-                newey_west.add_errors(persistence, keys, y - predictions)
+                newey_west.add_errors(persistence, keys, y, predictions)
             errors = scores.figures(own, recent=False)
             baselines = scores.figures(
                 self._screen.scores
@@ -90,7 +91,11 @@ class Fitter:
                 n: np.where(is_part, np.nan, baselines[n]) for n in ("baseline_rmse", "mean_rmse")
             }
             self._solved = Solved(
-                regression, fit, errors, largest, newey_west.choose_lags(fit, persistence)
+                regression,
+                fit,
+                errors,
+                persistence["largest"],
+                newey_west.choose_lags(fit, persistence),
             )
         return self._solved
 

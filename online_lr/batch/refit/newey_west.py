@@ -7,24 +7,24 @@ is the sum of the squares of all moving sums of L + 1 influences, over L + 1.
 import numpy as np
 
 from online_lr.batch.refit.fit import Fit
-from online_lr.batch.refit.spool import Spool, weights_of
+from online_lr.batch.refit.spool import Spool
 from online_lr.utils.arrays import Array, Floats, zeros
 from online_lr.utils.jit import inline, kernel
 from online_lr.utils.vectors import LANES, Vector, broadcast, fma, load, padded, store
 
 MOST_VALUES = 1 << 22
 """That one key's lags may hold."""
-PERSISTENCE = np.dtype([(name, "f8") for name in ("last", "products", "squares")])
+PERSISTENCE = np.dtype([(name, "f8") for name in ("last", "products", "squares", "largest")])
 
 
 @kernel
-def add_errors(sums: Array, keys: Array, errors: Floats) -> None:
+def add_errors(sums: Array, keys: Array, y: Floats, predictions: Floats) -> None:
     """Gather each key's `PERSISTENCE`."""
     for i in range(len(keys)):
-        own = sums[keys[i]]
-        own.products += own.last * errors[i]
-        own.squares += errors[i] * errors[i]
-        own.last = errors[i]
+        own, error = sums[keys[i]], y[i] - predictions[i]
+        own.products += own.last * error
+        own.squares += error * error
+        own.last, own.largest = error, max(own.largest, abs(error))
 
 
 @np.errstate(all="ignore")
@@ -54,7 +54,9 @@ def standard_errors(fit: Fit, spool: Spool, halvings: Floats, lags: Array) -> Fl
     means, offsets = np.ascontiguousarray(solution.means), np.ones(d + 1)
     for x, columns in spool.read():
         key = columns["key"].astype(np.intp)
-        weighted = (columns["y"] - fit.predict(key, x)) * weights_of(columns)
+        weighted = columns["y"] - fit.predict(key, x)
+        if fit.how.weight:
+            weighted *= columns["weight"]
         if fit.how.half_life:
             weighted *= 0.5 ** (halvings[key] - columns["halvings"])
         _add(bread, means, state, key, x, weighted, offsets)

@@ -5,8 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import polars as pl
 from msgspec.structs import replace
@@ -17,7 +16,9 @@ from consumers.source import BLOCK_BYTES
 from online_lr.inputs.formats.sniffer import HEAD_LINES, Sniffer
 from online_lr.schema.dialect import MAX_COLUMNS
 from online_lr.settings import Settings
+from online_lr.utils import memory
 from online_lr.utils.errors import UsageError
+from online_lr.utils.threads import ahead
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,11 @@ SCANNERS: dict[bytes, Callable[[str], pl.LazyFrame]] = {
 }
 _PERIODS = {"D": "{}d", "M": "{}mo", "Q": "{}q", "Y": "{}y", "A": "{}y", "h": "{}h", "min": "{}m"}
 """pandas counts them from 1970."""
+WIDE = 100
 ROWS_IN_A_READ = 1 << 17
 """A read decodes whole pages of each column, however few of their rows it wants."""
-MOST_BYTES_IN_A_READ = 256 << 20
+MOST_BYTES_IN_A_READ = 1 << 30
+"""Or an eighth of the free memory."""
 
 
 class FrameBlock(FileBlock):
@@ -74,7 +77,10 @@ def blocks(
     if (width := len(scan.collect_schema())) > MAX_COLUMNS:
         raise UsageError(f"There are {width:,} columns. The limit is {MAX_COLUMNS:,}.")
     scan, done = _readable(_flat(scan)), saved.line if saved else 0
-    total, head = scan.select(pl.len()).collect().item(), scan.head(HEAD_LINES).collect()
+    total = scan.select(pl.len()).collect().item()
+    if width > WIDE and total <= ROWS_IN_A_READ and 8 * width * total <= _most_bytes():
+        scan = scan.collect().lazy()  # Its head alone would take as long.
+    head = scan.head(HEAD_LINES).collect()
     sniffer = Sniffer(head, settings)
     if settings.order == "time":  # In memory.
         order = sniffer.in_time(whole := scan.collect())
@@ -101,12 +107,14 @@ def blocks(
         scan, head = scan.select(used), head.select(used)
     row_bytes = int(head.estimated_size()) // len(head) + 1
     rows = max(BLOCK_BYTES // row_bytes, HEAD_LINES)
-    size = max(min(ROWS_IN_A_READ, MOST_BYTES_IN_A_READ // row_bytes), rows)
+    size = max(min(ROWS_IN_A_READ, _most_bytes() // row_bytes), rows)
     ends = range(done - done % size + size, total + size, size)  # Where pages are likely to end.
-    with ThreadPoolExecutor(1, "parquet") as pool:
-        reads = (pool.submit(read, scan, *span) for span in pairwise([done, *ends]))
-        for current, _ in pairwise(chain(reads, [None])):  # The next is under way.
-            yield from map(block, current.result().iter_slices(rows) if current else ())
+    for frame in ahead(read(scan, *span) for span in pairwise([done, *ends])):
+        yield from map(block, frame.iter_slices(rows))
+
+
+def _most_bytes() -> int:
+    return min(MOST_BYTES_IN_A_READ, memory.free() // 8)
 
 
 def _flat(scan: pl.LazyFrame) -> pl.LazyFrame:

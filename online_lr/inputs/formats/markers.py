@@ -22,7 +22,10 @@ def declared(title: Sequence[str]) -> list[str]:
 def evident(values: Floats) -> list[str]:
     """The usual ones that recur in a column, and lie far below all else in it."""
     found: set[float] = set()
-    for at in np.flatnonzero(np.isin(np.fmin.reduce(values, axis=0, initial=0), USUAL)):
+    lowest = values.min(axis=0, initial=0)
+    for at in np.flatnonzero(np.isnan(lowest)).tolist():  # Passing over NaN is three times as slow.
+        lowest[at] = np.fmin.reduce(values[:, at], initial=0)
+    for at in [at for at, value in enumerate(lowest.tolist()) if value < -98 and value in USUAL]:
         column = values[:, at]
         is_marker = np.isin(column, USUAL)
         others = column[~is_marker & ~np.isnan(column)]

@@ -61,7 +61,11 @@ class Sniffer:
     ) -> None:
         """The dialect of the file `before` settles what this one leaves open. `fields` are what
         the source knows of a message besides its text."""
-        head = _head_of(content) if isinstance(content, bytes) else content.head(HEAD_LINES)
+        head = (
+            _head_of(content)
+            if isinstance(content, bytes)
+            else content.head(min(HEAD_LINES, max(HEAD_BYTES // (8 * content.width + 1), 100)))
+        )
         found = (form.sniff(head, settings, before) for form in FORMATS.values())
         self.dialect, self.sample, self.lines = next(filter(None, found))
         known = before.missing if before else []

@@ -27,6 +27,7 @@ BEATS = 600
 """Seconds of the rate and the lag."""
 QUIET_SECONDS = 30
 BEHIND_SECONDS = 5
+BUSY_RATE = 50_000
 _MARKS = {"outlier": "red", "stuck": "sand", "jump": "violet"}
 _FLAGS = {"outlier": (Flag.OUTLIER, Flag.ABSURD), "stuck": (Flag.STUCK,), "jump": (Flag.JUMP,)}
 
@@ -124,6 +125,7 @@ class LivePage:
             next(iter(parts.busiest(sheets)), None),
             _flow(beats, health),
             [["saved (UTC)", "after records", "took"], *rows] if rows else [],
+            is_busy=rate > BUSY_RATE,
         )
 
     def table(self, at: int | None) -> Table:

@@ -62,6 +62,8 @@ class Overview(Value, frozen=True):
     checkpoints: list[list[str]]
     """A header, and rows."""
     note: str = ""
+    is_busy: bool = False
+    """Then the page asks less often, since drawing it may take a processor from the run."""
 
 
 class Detail(Value, frozen=True):

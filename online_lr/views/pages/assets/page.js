@@ -2,7 +2,7 @@
 // All text is set as text. Elements are kept where they can be, so that the focus stays.
 "use strict";
 
-const ROWS = 20, POLL_MS = 2000, PATIENCE_MS = 8000;
+const ROWS = 20, POLL_MS = 2000, BUSY_POLL_MS = 5000, PATIENCE_MS = 8000;
 const $ = (selector) => document.querySelector(selector);
 const held = $("#held") && JSON.parse($("#held").textContent);
 const view = { sortBy: "learned", isRising: false, page: 0, overview: null, table: null, turn: 0 };
@@ -233,7 +233,7 @@ async function refresh() {
     document.title = "Lost the run";
     view.tableOf = undefined;
   }
-  if (!held && !document.hidden) view.timer = setTimeout(refresh, POLL_MS);
+  if (!held && !document.hidden) view.timer = setTimeout(refresh, view.overview?.is_busy ? BUSY_POLL_MS : POLL_MS);
 }
 
 function turnPage(by) {
