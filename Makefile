@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-clusters lint kafka bench lock
+.PHONY: run test test-clusters lint kafka bench docs lock
 
 run: .venv/installed  ## Learn from the bundled exchange rates, as config.yaml says.
 	$(BIN)/online-lr run config.yaml
@@ -24,6 +24,9 @@ kafka:  ## A Kafka broker on 127.0.0.1:9092. Needs Java 17 and Maven.
 bench: .venv/installed-dev  ## make bench ONLY="replay backlog"
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: .venv/installed  ## Write docs/options.md from the code.
+	$(BIN)/python -m tools.reference
 
 lock:  ## Needs uv.
 	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -1,9 +1,10 @@
-"""python -m benchmarks [SUITE ...] prints a Markdown table for each suite."""
+"""python -m benchmarks [SUITE ...] measures, and rewrites those suites in results.md."""
 
 import argparse
 import os
 import platform
 import tempfile
+from datetime import date
 from pathlib import Path
 
 from benchmarks import accuracy, delay, files, formats, frames, live, matrix, serving
@@ -30,6 +31,7 @@ SUITES = {
     "group": live.group,
     "soak": live.soak,
 }
+RESULTS = Path(__file__).with_name("results.md")
 HEADER = ("What", "online-lr", "Beside", "Ratio", "Target")
 
 parser = argparse.ArgumentParser()
@@ -38,10 +40,20 @@ chosen = parser.parse_args().suites or SUITES
 if unknown := set(chosen) - set(SUITES):
     parser.error(f"no such suite: {unknown.pop()}")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 for name in chosen:
     header = matrix.HEADER if name in matrix.SUITES else HEADER
-    print(f"\n### {name}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    lines = [
+        f"{name}\n",
+        f"{date.today()}, {machine}.\n",
+        f"| {' | '.join(header)} |",
+        "|" + "---|" * len(header),
+    ]
+    print("\n##", *lines[:1], flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for row in SUITES[name](Path(folder)):
-            print("| " + " | ".join(row) + " |", flush=True)
+            lines.append(f"| {' | '.join(row)} |")
+            print(lines[-1], flush=True)
+    head, *sections = RESULTS.read_text("utf-8").split("\n## ")
+    known = {each.partition("\n")[0]: each for each in [*sections, "\n".join([*lines, ""])]}
+    RESULTS.write_text("\n## ".join([head, *(known[n] for n in SUITES if n in known)]), "utf-8")

@@ -20,13 +20,17 @@ def share(frame, values):
 
 
 def for_slow_peers(frame):
-    """All of a narrow table, and a fifth of a large wide one."""
-    return frame if frame.width <= 11 else share(frame, 20_000_000)
+    """A fifth of a large table."""
+    return share(frame, 20_000_000)
 
 
 def for_rls(frame):
     """Fewer records of a wide table, since its cost grows with the square of the width."""
-    return for_slow_peers(frame) if frame.width < 1000 else share(frame, 5_000_000)
+    return (
+        frame
+        if frame.width <= 11
+        else share(frame, 20_000_000 if frame.width < 1000 else 5_000_000)
+    )
 
 
 def with_symbols(frame, count):

@@ -78,7 +78,7 @@ def replay(folder):
     path = saved(frame := table(LARGE), folder / "large.csv")
     mine, theirs = on(path), peer("vowpal_wabbit", as_vowpal_wabbit(frame, folder / "large.vw"))
     yield versus("`replay`", mine, "Vowpal Wabbit", theirs, "≥ 4x")
-    yield cost("`replay`", mine, "polars parsing alone", peer("polars_parse", path))
+    yield cost("`replay`", mine, "polars parsing alone", peer("polars_parse", path), "≤ 1.15x")
     yield alone("Its peak memory", f"{mine.megabytes:.0f} MB", "< 400 MB")
     yield cost("The guard's share", mine, "`--no-guard`", on(path, "--no-guard"), "< 1.15x")
     yield cost("With `--state`", on(path, "--state", folder / "state", "--fresh"), "without", mine)

@@ -14,7 +14,7 @@ PYTHONS = {
     name: os.environ.get(f"{name.upper()}_PYTHON") for name in ("polars_online", "polars_ols")
 }
 """Of the peers that need an environment of their own."""
-REPEATS = 3
+REPEATS = 2
 
 
 @dataclass
@@ -47,7 +47,7 @@ def once(command, piped=None, output=None):
 def best(command, piped=None, output=None):
     """The fastest of a few whole processes. A slow one is run once."""
     runs = []
-    while len(runs) < (1 if runs and runs[0].seconds > 20 else REPEATS):
+    while len(runs) < (1 if runs and runs[0].seconds > 10 else REPEATS):
         runs.append(once(command, piped, output))
     return min(runs, key=lambda run: run.seconds)
 
@@ -67,7 +67,7 @@ def fastest(call):
     """Seconds within this process, after one call to warm up. A short call gets more tries."""
     call()
     times = []
-    while len(times) < REPEATS or sum(times) < 0.2:
+    while len(times) < 3 or sum(times) < 0.2:
         times.append(timeit.timeit(call, "gc.enable()", number=1, globals={"gc": gc}))
     return min(times)
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from online_lr.api.regressor import OnlineRegressor
 
 __all__ = ["Model", "OnlineRegressor", "compare", "refit"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Model": "model",

@@ -11,6 +11,7 @@ from online_lr.cli.demo import FILE as DEMO_FILE
 from online_lr.schema.counts import Reason
 from online_lr.settings.options import OPTIONS, spell
 from tests.support import ROOT, saved_records, stop, theta, until
+from tools import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FEATURES = ROOT / "docs" / "features.md"
@@ -81,7 +82,8 @@ def test_the_pair_goes_from_the_notebook_to_the_feed(cli, spawn, samples):
 
 
 def test_every_option_and_reason_is_documented():
-    options = (ROOT / "docs/commands.md").read_text("utf-8")
+    options = reference.PAGE.read_text("utf-8")
+    assert options == reference.page(), "run `make docs`"
     for option in OPTIONS.values():
         assert f"`{spell(('no_' if option.default is True else '') + option.name)}" in options
     reasons = (ROOT / "docs/input.md").read_text("utf-8")

@@ -38,7 +38,6 @@ class Model:
     """
 
     _uses_pandas = False
-    _overlap: Overlap | None = None
 
     def __init__(self, **options: Unpack[ModelOptions]) -> None:
         settings = _settings(options)
@@ -47,9 +46,9 @@ class Model:
         check_options(settings)
         self._start_from(Checkpoint(settings))
 
-    def _start_from(self, saved: Checkpoint) -> None:
+    def _start_from(self, saved: Checkpoint, overlap: Overlap | None = None) -> None:
         self._feed, self._saved = Feed(saved, Checkpoint.bank), saved.replace(arrays={})
-        self._feed.overlap = self._overlap
+        self._feed.overlap = overlap
 
     def update(self, frame: Frame) -> Frame:
         """Predict and then learn each row. Call it again as more arrive.
@@ -90,12 +89,14 @@ class Model:
         saved = self._checkpoint()
         given = replace(_settings(options), given=frozenset(options), amend=True)
         settings = resume.inherit(given, saved.settings, ModelOptions.__annotations__)
-        self._start_from(resume.resume(replace(settings, given=frozenset(OPTIONS)), saved))
+        self._start_from(
+            resume.resume(replace(settings, given=frozenset(OPTIONS)), saved), self._feed.overlap
+        )
 
     def forget(self, *names: str | int) -> None:
         """Drop the models of these keys."""
         keys.check_known(saved := self._checkpoint(), texts := [*map(str, names)])
-        self._start_from(keys.forget(saved, texts))
+        self._start_from(keys.forget(saved, texts), self._feed.overlap)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """To a state folder, from which `tail`, `kafka` or `replay` carry on; or to a .olr file."""
@@ -111,8 +112,7 @@ class Model:
         next frame begins before the end of what it has learned, those rows are passed over."""
         model, saved = cls.__new__(cls), folder.read(Path(path))[1]
         saved = resume.resume(Settings(theta=theta), saved)
-        model._overlap = Overlap(saved.history_ends, saved.settings.dates)
-        model._start_from(saved)
+        model._start_from(saved, Overlap(saved.history_ends, saved.settings.dates))
         return model
 
     def _checkpoint(self) -> Checkpoint:
@@ -134,8 +134,7 @@ class Model:
 
     def __deepcopy__(self, _: Any) -> Self:
         model = type(self).__new__(type(self))
-        model._overlap = deepcopy(self._overlap)
-        model._start_from(self._checkpoint())
+        model._start_from(self._checkpoint(), deepcopy(self._feed.overlap))
         return model
 
 

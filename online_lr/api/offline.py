@@ -17,7 +17,6 @@ from online_lr.schema.counts import Reason
 from online_lr.schema.records import Records
 from online_lr.schema.results import Refit
 from online_lr.settings.options import (
-    LISTED,
     Checks,
     Comparing,
     Fitting,
@@ -25,12 +24,11 @@ from online_lr.settings.options import (
     Learning,
     Settings,
     Task,
-    alternatives,
     from_python,
     names_of,
+    take_lists,
 )
 from online_lr.utils.arrays import usable_rows
-from online_lr.utils.errors import UsageError
 
 CHUNK = 1 << 15
 _FOR_ARRAYS = {
@@ -70,14 +68,7 @@ def compare(data: Any, **options: Any) -> Report:
     """
     from online_lr.batch.compare.command import Request, compare
 
-    lists, river = dict[str, list[Any]](), bool(options.pop("river", False))
-    for name in (name for name in LISTED if options.get(name) is not None):
-        try:
-            values = alternatives(name, options[name])
-        except ValueError as cause:
-            raise UsageError(f"{name}={options[name]!r}: {cause}") from None
-        lists |= {name: values} if values[1:] else {}
-        options[name] = None if values[1:] else values[0]
+    river, lists = bool(options.pop("river", False)), take_lists(options)
     settings = from_python(options, names_of(Task, Learning, Form, Checks, Comparing))
     findings = compare(_reading(data, settings), Request(settings, lists, river=river))
     return Report(findings.result, hasattr(data, "iloc"))

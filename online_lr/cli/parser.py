@@ -20,7 +20,7 @@ _FILES = "CSV, JSON, Parquet, Feather, Avro or Excel; - is stdin"
 _FILES_OR_TOPIC = f"{_FILES}; with --brokers, topics"
 _STATE = "a state folder, or one checkpoint file"
 
-_COMMANDS = {
+COMMANDS = {
     "demo": "learn from bundled exchange rates",
     "run [CONFIG]": "do what config.yaml says; options override it",
     "replay FILE...": "learn from files, and stop at their end",
@@ -160,7 +160,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:].rstrip('.')} (see {self.prog} --help).")
 
 
-def _command(words: list[str]) -> Parser:
+def parser_of(words: list[str]) -> Parser:
     """The parser of the command that `words` start with."""
     main = _Parser(
         prog="online-lr",
@@ -169,7 +169,7 @@ def _command(words: list[str]) -> Parser:
     )
     main.add_argument("--version", action="version", version=f"online-lr {__version__}")
     choices = main.add_subparsers(metavar="COMMAND", title="commands")
-    for usage, job in _COMMANDS.items():
+    for usage, job in COMMANDS.items():
         name = usage.split()[0]
         texts = {"usage": f"online-lr {usage} [options]", "description": job[0].upper() + job[1:]}
         parser = choices.add_parser(name, help=job, allow_abbrev=False, **texts)  # type: ignore[arg-type]
@@ -182,7 +182,7 @@ def _command(words: list[str]) -> Parser:
 
 def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and the settings that were given."""
-    parser, arguments = _command(words), argparse.Namespace(command=words[0], lists={})
+    parser, arguments = parser_of(words), argparse.Namespace(command=words[0])
     if "--missing" in words[:-1]:  # Its value looks like an option.
         at = words.index("--missing")
         words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
@@ -195,14 +195,11 @@ def parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
     for option in o.OPTIONS.values():
         if texts := getattr(arguments, option.name, None):
             try:
-                if words[0] != "compare" or option.name not in o.LISTED:
-                    given[option.name] = _value(option, texts)
-                elif (values := o.alternatives(option.name, texts))[1:]:
-                    arguments.lists[option.name] = values
-                else:
-                    given[option.name] = values[0]
+                is_listed = words[0] == "compare" and option.name in o.LISTED
+                given[option.name] = texts if is_listed else _value(option, texts)
             except ValueError as cause:
                 raise UsageError(f"{o.spell(option.name)} {texts[-1]}: {cause}.") from None
+    arguments.lists = o.take_lists(given) if words[0] == "compare" else {}
     return arguments, given
 
 

@@ -34,11 +34,15 @@ class FileChecks:
         if dialect.format == "table" and len(batch) < batch.block.count:
             self._look_for_a_table(batch)
         if found := batch.markers:
-            self._warn(
-                "marker",
+            message = (
                 f"{batch.block.name} has values of {found[0]}, far from all others. "
-                f"If they stand for missing ones, give --missing {found[0]}.",
+                f"If they stand for missing ones, give --missing {found[0]}."
             )
+            if not (
+                self._settings.guard or self._settings.lenient
+            ):  # Nothing would hold them back.
+                raise UsageError(f"{message} If they are real, add --lenient.")
+            self._warn("marker", message)
         if (
             self._settings.order in (None, "time")
             and batch.records.stamps is not None

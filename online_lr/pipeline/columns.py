@@ -3,7 +3,7 @@
 import logging
 
 from online_lr.features.columns import columns_of
-from online_lr.features.expressions import names_in, parse, targets_in
+from online_lr.features.expressions import has_window, names_in, parse, targets_in
 from online_lr.inputs.formats.conditions import conditions
 from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.schema.dialect import Undecided
@@ -35,11 +35,18 @@ def choose(settings: Settings, sniffer: Sniffer, final: bool) -> Columns:
         )
     chosen = columns_of(settings, targets, features, time, names, find)
     if not (settings.key or settings.join) and (symbol := sniffer.symbol_column()):
-        log.warning(
-            "Column %r has several symbols, and one model will mix them. "
+        cause, advice = (
+            f"Column {symbol!r} has several symbols",
             "For a model of each, give it as --key.",
-            symbol,
         )
+        if (
+            settings.horizon or any(map(has_window, (*targets, *features)))
+        ) and not settings.lenient:
+            raise UsageError(
+                f"{cause}, so a lag or a horizon would reach from one into another. {advice} "
+                "If they are one series, add --lenient."
+            )
+        log.warning("%s, and one model will mix them. %s", cause, advice)
     return chosen
 
 

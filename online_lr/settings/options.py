@@ -139,7 +139,7 @@ class Checks:
 
     rejects: str | None = option(None, path, "FILE", "keep every bad record here, with its cause")
     strict: bool = flag(False, "stop at the first bad record")
-    lenient: bool = flag(False, "go on even if most of the first records are bad")
+    lenient: bool = flag(False, "go on even if the input seems not to fit the options")
     max_keys: int = option(100_000, whole, "N", "stop rather than keep more models than this")
 
 
@@ -372,11 +372,24 @@ def parse(name: str, given: str | Sequence[str]) -> Any:
     return read(",".join(items)) if items else ()
 
 
-def alternatives(name: str, given: Any) -> list[Any]:
-    """The values in a list for one of the `LISTED` options, in which `none` is the default."""
-    items = names(text if isinstance(text := _as_text(given), str) else ",".join(text))
-    found = (getattr(Settings, name) if i.lower() == "none" else parse(name, i) for i in items)
-    return list(dict.fromkeys(found))
+def take_lists(given: dict[str, Any]) -> dict[str, list[Any]]:
+    """Take the `LISTED` options that have several values out of `given`, and parse the others in
+    place. In a list, `none` is the default."""
+    lists = {}
+    for name in [name for name in LISTED if given.get(name) is not None]:
+        text = each if isinstance(each := _as_text(given.pop(name)), str) else ",".join(each)
+        try:
+            found = [
+                getattr(Settings, name) if i.lower() == "none" else parse(name, i)
+                for i in names(text)
+            ]
+        except ValueError as cause:
+            raise UsageError(f"{spell(name)} {text}: {cause}.") from None
+        if len(values := list(dict.fromkeys(found))) > 1:
+            lists[name] = values
+        else:
+            given[name] = values[0]
+    return lists
 
 
 def completed(given: dict[str, Any]) -> dict[str, Any]:

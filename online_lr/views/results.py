@@ -63,6 +63,8 @@ def _one(target: str | None, model: ModelResult) -> Parts:
             f"  The learner's own θ counts for {weight}, by its record against the baselines.",
             "dim",
         )
+    if isinstance(model, OnlineModel) and (model.unshrunk or model).standard_errors:
+        yield line(f"  {words.TEXTBOOK_ERRORS}", "dim")
     rows = [
         [span, words.skill(*errors[1:]), *(number(e, 4) for e in errors)]
         for span, errors in _errors(model).items()
@@ -106,7 +108,12 @@ def _many(result: Result[ModelResult], keys: int, recent: bool) -> Parts:
     every_name = list({name: None for model in shown for name in model.coefficients})
     names = every_name[:MOST_COLUMNS]
     what = "keys" if not result.targets else "targets" if not shown[0].key else "keys and targets"
-    yield line(f"{result.target}: a model for each of {keys:,} {what}", "bold")
+    yield line(
+        f"{result.target}: a model for each of {keys:,} {what}"
+        if keys > 1
+        else f"{result.target}: one model",
+        "bold",
+    )
     for model in shown:
         span, (_, rmse, *baselines) = list(_errors(model).items())[recent]
         theta = (

@@ -23,6 +23,7 @@ from online_lr.settings.options import SAVED_OPTIONS, describe
 from online_lr.utils.errors import shorten
 
 RECENTLY = f"last ~{RECENT} records"
+TEXTBOOK_ERRORS = "Standard errors assume independent errors. On price levels, use refit's."
 _BARS = "▁▂▃▄▅▆▇█"
 
 

@@ -75,6 +75,30 @@ def test_workers_that_join_die_and_stall_learn_and_publish_each_record_once(cli,
     assert by_key[0].to_list() == by_key[1].to_list()
 
 
+def test_predictions_come_out_ahead_of_the_state_and_are_not_repeated(cli, spawn, topic):
+    feed, out = ticks(900, SYMBOLS), f"{topic.name}-out"
+    feed.write_csv("feed.csv")
+    expected = cli(f"replay feed.csv {TASK} --output whole.csv")
+    whole = pl.read_csv("whole.csv")
+    command = f"kafka {topic.create(1).name} {group_of(topic)} {TASK} --output-topic {out}"
+    worker = spawn(f"{command} --session-timeout 4s --checkpoint-every 1h")
+    topic.send(feed[:100], "symbol")
+    until(lambda: records(cli, topic))
+    topic.send(feed[100:600], "symbol")
+    until(lambda: len(topic.read(out)) == len(whole) - 300)
+    worker.kill()
+    assert records(cli, topic) <= 100
+    # This note is part of format 2.
+    note = topic.read(f"{topic.name}-group.online-lr.state")[-1]
+    assert (note.key, note.value) == (b"sent", b"[599,0]")
+
+    topic.send(feed[600:], "symbol")
+    result = cli(f"{command} --stop-at-end --checkpoint-every 150")
+    assert result["models"] == expected["models"]
+    published = [json.loads(message.value)["prediction"] for message in topic.read(out)]
+    assert published == whole["prediction"].to_list()
+
+
 def test_a_groups_state_can_be_predicted_from_saved_and_carried_on_alone(cli, topic, monkeypatch):
     monkeypatch.setattr("online_lr.group.changelog.PIECE_BYTES", 1500)
     feed, work = ticks(1500, SYMBOLS), f"kafka {topic.name} {group_of(topic)} --stop-at-end"

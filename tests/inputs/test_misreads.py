@@ -169,8 +169,10 @@ def test_a_marker_that_first_comes_late_is_pointed_out(cli):
     Path("feed").write_text(
         "x,y\n" + "".join(f"{n % 7},{-99.99 if n > 2990 else n % 5}\n" for n in range(3000))
     )
-    cli("refit feed --target y")
-    assert "--missing -99.99" in cli.messages
+    assert "--missing -99.99" in cli.fails("refit feed --target y")
+    assert cli("refit feed --target y --missing -99.99")["learned"] == 2991
+    for command in ("replay feed --target y", "refit feed --target y --lenient"):
+        assert cli(command) and "--missing -99.99" in cli.messages
 
 
 @pytest.mark.parametrize("rows", [ROWS, ROWS[::-1]])
@@ -278,10 +280,12 @@ def test_files_in_the_wrong_order_are_refused_even_if_each_is_sorted(cli):
 
 
 @pytest.mark.parametrize("name", ["Ticker", "who"])
-def test_mixed_symbols_get_a_warning(cli, name):
+def test_a_lag_does_not_reach_across_symbols(cli, name):
     parts = (as_pandas().assign(**{name: symbol}) for symbol in "AB")
     pd.concat(parts).sort_values("date").to_csv("feed.csv", index=False)
-    assert f"{name!r} has several symbols" in cli.run(f"replay feed.csv {LAGGED}").err
+    assert f"{name!r} has several symbols" in cli.fails(f"replay feed.csv {LAGGED}")
+    for task in (f"{LAGGED} --lenient", TASK):
+        assert cli(f"replay feed.csv {task}") and "will mix them" in cli.messages
     for more in (f"--key {name}", f"--where {name}=A"):
         assert "Warning" not in cli.run(f"replay feed.csv {LAGGED} {more}").err
 

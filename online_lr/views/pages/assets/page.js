@@ -110,7 +110,7 @@ function showModel(label, page, detail) {
   drawCharts($("#thetas"), page.thetas);
   const width = detail.terms.some((term) => term[2] !== null) ? 3 : 2;
   const terms = detail.terms.map(([name, value, error]) => [name, number(value), number(error, 3)].slice(0, width));
-  fill($("#terms"), ["term", "θ", "std. error"].slice(0, width), terms);
+  fill($("#terms"), ["term", "θ", "std. error, if errors are independent"].slice(0, width), terms);
   fill($("#scores"), ["score", ""], Object.entries(detail.figures).map(([name, value]) => [name, number(value, 4)]));
 }
 
