@@ -98,11 +98,17 @@ class Model:
         keys.check_known(saved := self._checkpoint(), texts := [*map(str, names)])
         self._start_from(keys.forget(saved, texts), self._feed.overlap)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """To a state folder, from which `tail`, `kafka` or `replay` carry on; or to a .olr file."""
+    def save(self, path: str | os.PathLike[str], fresh: bool = False) -> None:
+        """To a state folder, from which `tail`, `kafka` or `replay` carry on; or to a .olr file.
+        A model that was not loaded from a feed's folder replaces its model only if `fresh`."""
         if Path(path).suffix == ".olr":
             return folder.write_file(Path(path), self._checkpoint())
         with folder.Folder(Path(path)).locked() as state:
+            newest = None if fresh or self._saved.position else state.newest()
+            if newest and newest[1].position:
+                raise UsageError(
+                    f"{path} holds the model of a feed. To replace it, give fresh=True."
+                )
             state.pin()
             state.write(self._checkpoint())
 

@@ -9,7 +9,7 @@ from functools import partial
 from kafka import TopicPartition
 
 from consumers.kafka.cluster import Cluster
-from consumers.kafka.subscription import spell
+from consumers.kafka.subscription import by_place, spell
 from online_lr.checkpoint.contents import Checkpoint, saved_settings
 from online_lr.group.changelog import Changelog
 from online_lr.group.manifest import Agreement, Manifest
@@ -73,11 +73,13 @@ class PartitionTask(threading.Thread):
                 self._extra = saved.extra
                 topic = self._settings.output_topic
                 sent = None if self._settings.new_source and self._has_moved(saved) else sent
-                self._sink = sink = TopicSink(changelog.producer, topic or "", sent)
+                self._sink = sink = TopicSink(
+                    changelog.producer, topic or "", sent, self._offset(saved)
+                )
                 store = Store(
                     partial(self._write, changelog),
                     sink=sink,
-                    publish=lambda: changelog.publish(sink.sent),
+                    publish=partial(self._publish, changelog),
                 )
                 with session(job, saved, Checkpoint.bank, store) as loop:
                     records = f"{saved.counts.records:,}"
@@ -100,9 +102,20 @@ class PartitionTask(threading.Thread):
         self._is_lost |= is_lost
         self._job.stop.set()
 
-    def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
+    def _offset(self, checkpoint: Checkpoint) -> int:
+        return by_place(checkpoint.position).get(self.place, 0) if checkpoint.position else 0
+
+    def _check_ours(self) -> None:
         if self._is_lost:
             raise RunError("the group has given it to another worker")
+
+    def _publish(self, changelog: Changelog) -> None:
+        self._check_ours()
+        changelog.publish(self._sink.sent)
+
+    def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
+        self._check_ours()
+        self._sink.checkpointed(self._offset(checkpoint))
         # Settings that have read records bind the group, until they are amended.
         if (dialect := checkpoint.dialects.get(0)) and not self._manifest.revision:
             settings = checkpoint.settings

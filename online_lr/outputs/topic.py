@@ -20,12 +20,26 @@ class Sent(NamedTuple):
 class TopicSink(Sink):
     """Rows as JSON messages, keyed by symbol."""
 
-    def __init__(self, producer: Producer, topic: str, sent: Sent | None = None) -> None:
-        """Records up to the one that was `sent` are being learned again, and are not repeated."""
-        self._producer, self._topic, self._before = producer, topic, sent
+    def __init__(
+        self, producer: Producer, topic: str, sent: Sent | None = None, start: int = 0
+    ) -> None:
+        """The records from the offset `start` up to the one that was `sent` are being learned
+        again, and their predictions are not repeated."""
+        self._producer, self._topic, self._before, self._start = producer, topic, sent, start
         self.sent = sent
+        """Where that is ahead of the last checkpoint."""
+
+    def checkpointed(self, offset: int) -> None:
+        self._see(offset)
+        self.sent = self._before
+
+    def _see(self, offset: int) -> None:
+        if offset < self._start:  # The log was cut, so those offsets are now other records'.
+            self._before = None
 
     def write(self, rows: Table) -> None:
+        if self._before and len(rows):
+            self._see(rows.frame["offset"][0])
         if self._before and len(rows):
             offset, item = pl.col("offset"), pl.col("item") if "item" in rows.names else pl.lit(0)
             is_new = (offset > self._before.offset) | (offset == self._before.offset) & (

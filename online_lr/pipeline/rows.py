@@ -104,6 +104,8 @@ class Rows:
         labels: dict[str, list[Any]] = {}
         for name, cells in (("time", records.stamps), ("key", records.keys)):
             if cells is not None and not self._settings.join:
+                if not isinstance(cells.dtype, pl.String):
+                    return None
                 labels[name] = [*map(cells.to_list().__getitem__, layout.records.tolist())]
         if targets := self._targets:
             labels["target"] = [targets[at % len(targets)] for at in layout.places.tolist()]

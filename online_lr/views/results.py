@@ -178,7 +178,9 @@ def check(result: Checked) -> Parts:
         )
     skipped = "".join(f", {count:,} skipped as {why!r}" for why, count in result.skipped.items())
     tried = f"{result.tried:,} tried: {result.usable:,} would be learned{skipped}"
-    facts["records"] = tried if result.tried else "none is waiting, so the columns are untried"
+    facts["records"] = tried if result.tried else "none is waiting"
+    if not columns:
+        facts["model"] = "its columns cannot be checked until there are records"
     yield table(["", ""], facts.items(), left=2)
     yield line("")
     yield line("The check passed. Nothing was learned or written.")

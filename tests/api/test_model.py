@@ -278,3 +278,15 @@ def test_targets_in_another_order_than_their_features_are_refused():
     with pytest.raises(ValueError, match="another order"):
         refit(x, y[::-1])
     assert refit(x[:-1], y[1:])["learned"] == 49
+
+
+def test_a_new_model_does_not_silently_replace_a_feeds(cli):
+    table = pl.DataFrame({"x": range(50), "y": range(50)})
+    table.write_csv("feed.csv")
+    cli("replay feed.csv --target y --state s")
+    Model.load("s").save("s")
+    (other := Model(target="x")).update(table)
+    with pytest.raises(ValueError, match="fresh=True"):
+        other.save("s")
+    other.save("s", fresh=True), other.save("s")
+    assert cli("inspect s")["target"] == "x"

@@ -219,7 +219,7 @@ def test_a_name_in_a_list_may_have_a_comma(cli):
 
 
 @pytest.mark.parametrize("command", ["refit", "compare", "predict s"])
-@pytest.mark.parametrize("task", ["--features bid,ret(bid)", "--key symbol --horizon 3"])
+@pytest.mark.parametrize("task", ["--features bid,ret(bid) --lenient", "--key symbol --horizon 3"])
 def test_the_size_of_blocks_changes_no_bit_of_a_result(cli, small_blocks, command, task):
     ticks(3000).write_csv("feed.csv")
     cli(f"replay feed.csv --target price {task} --state s")

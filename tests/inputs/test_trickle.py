@@ -152,3 +152,13 @@ def test_numbers_are_spelled_alike():
     )
     assert plain.json_lines()[0] == b"".join(whole.json_lines())
     assert plain.csv(False, False)[0] == b"".join(whole.csv(False, False))
+
+
+def test_half_a_character_and_a_date_beyond_pythons(cli, small_blocks):
+    Path("feed").write_text("".join(f'{{"k":"\\ud800","a":{n % 7},"y":{n}}}\n' for n in range(900)))
+    whole = cli("replay feed --target y --key k")
+    small_blocks(150)
+    assert cli("replay feed --target y --key k") == whole
+    days = pl.Series([*range(29), 3_000_000], dtype=pl.Int32).cast(pl.Date)
+    pl.DataFrame({"date": days, "a": range(30), "y": range(30)}).write_parquet("feed.parquet")
+    assert cli("replay feed.parquet --target y --output out.csv")["records"] == 30

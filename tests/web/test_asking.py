@@ -16,7 +16,7 @@ from tests.support import ticks
 LEARNERS = [{}, {"learner": "rls"}, {"learner": "rls", "window": 40}]
 FEATURES = ["bid", "lag(price,2),diff(bid)", "zscore(bid,7),max(bid,5s),ema(bid,4),log(bid)"]
 SHAPES = [
-    {},
+    {"lenient": True},
     {"key": "symbol"},
     {"key": "symbol", "horizon": "1h"},
     {"key": "symbol", "horizon": 1},

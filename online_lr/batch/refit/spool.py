@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing
 from typing import IO
 
 import numpy as np
@@ -74,8 +74,11 @@ class Spool:
         return table[: self._width], dict.fromkeys(self._names, np.zeros(count)) | kept
 
     def close(self) -> None:
-        with self._file or nullcontext():
+        try:
             self._writer.close()
+        finally:
+            if self._file:
+                self._file.close()
 
 
 def weights_of(columns: dict[str, Floats]) -> Floats:

@@ -143,7 +143,10 @@ def parse_fast(
         return cells.alias(name) if steps else cells
 
     floats = pl.DataFrame([numbers.as_floats(column(name)) for name in values])
-    return floats, [column(name).alias("") for name in texts], np.zeros(count, bool)
+    read, doubtful = [column(name).alias("") for name in texts], np.zeros(count, bool)
+    for cells in read if b"\\" in data else ():  # polars reads half a character as a NUL.
+        doubtful |= cells.str.contains("\0", literal=True).fill_null(False).to_numpy()
+    return floats, read, doubtful
 
 
 def _read(data: bytes, count: int, schema: dict[str, Any]) -> pl.DataFrame:
