@@ -53,7 +53,8 @@ def main(words: list[str], stop: threading.Event | None = None) -> int:
 def _run(
     arguments: Namespace, given: dict[str, object], stop: threading.Event, messages: logs.Messages
 ) -> None:
-    from online_lr.cli.commands import COMMANDS, invocation
+    from online_lr.cli.commands import COMMANDS
+    from online_lr.cli.invocation import invocation
 
     call = invocation(arguments, given, stop)
     messages.as_json = call.given.get("log_format") == "json"

@@ -1,6 +1,7 @@
 """Records in, examples out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class _Rows:
         count = len(records)
         self.reasons, self.culprits = records.reasons.copy(), _NOBODY.repeat(count)
         self.index, self.keys = np.arange(count), np.zeros(count, np.int32)
-        self.values, self.y = records.values, np.zeros(count)
+        self.values = records.values
+        self.y: Any = None
         self.times = np.zeros(count, np.int64) if records.times is None else records.times
         self.weights: Array | None = None
         self._faults = records.faults
@@ -147,7 +149,8 @@ class Features:
             rows.reasons[is_whole & (rows.keys < 0)] = Reason.FILTERED_OUT
         if records.faults is not None:
             rows.blame(self._needed, np.flatnonzero(rows.reasons == Reason.NONE))
-        rows.drop(rows.reasons.copy())
+        if np.count_nonzero(rows.reasons):
+            rows.drop(rows.reasons.copy())
         if self._keyed and records.keys is not None:
             symbols = records.keys if len(rows.index) == len(records) else records.keys[rows.index]
             rows.keys = self._keys.latest if self._is_follower else self._keys.number(symbols)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,7 @@ Judge = Callable[[dict[str, pl.Series], Array], pl.Series | None]
 """The parser's way from texts to keys, which gives each record that it rejects a reason."""
 
 _NUMBERS = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?,)*")
+_UNCOMMON = re.compile(rb'["\0]|\r(?!\n)')
 _STAMP = re.compile(r"[0-9][-0-9:./+ TZ]{0,40}")
 _WHOLE = re.compile(r"[0-9]{1,19}(?:\.[0-9]+)?")
 _ISO = re.compile(
@@ -40,6 +41,27 @@ _1970, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1
 
 class Doubt(ValueError):
     """The block is not plain. Any other `ValueError` says the same."""
+
+
+class FewTexts:
+    """Stands in for a polars Series, which is made only if more than the list is asked for."""
+
+    dtype = pl.String()
+
+    def __init__(self, texts: list[Any]) -> None:
+        self._texts = texts
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def to_list(self) -> list[Any]:
+        return self._texts
+
+    def __getitem__(self, rows: Any) -> Any:
+        return pl.Series("", self._texts, pl.String)[rows]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self[:], name)
 
 
 class Trickle:
@@ -76,34 +98,29 @@ class Trickle:
             verdicts = [*map(self._verdict, *(texts[name] for name in self._labels))]
             records.reasons[:] = [reason for _, reason in verdicts]
             if verdicts[0][0] is not None:
-                records.keys = pl.Series("", [key for key, _ in verdicts], pl.String)
+                records.keys = cast(pl.Series, FewTexts([key for key, _ in verdicts]))
         if self._time:
             stamps = texts[self._time[0]]
             if self._time[1:] or not all(
                 type(each) is str and _STAMP.fullmatch(each) for each in stamps
             ):
                 raise Doubt
-            records.stamps = pl.Series("", stamps, pl.String)
+            records.stamps = cast(pl.Series, FewTexts(stamps))
             records.times = self._times(stamps) if self._needs_times else None
         return records, owners
 
     def _read(self, data: bytes, count: int) -> tuple[Array, dict[str, list[Any]], Array | None]:
         cells = self._cells
         if cells.typed:
-            values, words, owners, _ = cells.typed(data.split(b"\n")[:-1])
             if not self._dialect.records:
+                values, words = cells.typed.few(data.split(b"\n")[:-1])
                 return values, dict(zip(cells.texts, words, strict=True)), None
+            values, words, owners, _ = cells.typed(data.split(b"\n")[:-1])
             if len(set(owners.tolist())) < count:
                 raise Doubt
             return values, dict(zip(cells.texts, words, strict=True)), owners
-        if (
-            not data.isascii()
-            or b'"' in data
-            or b"\0" in data
-            or data.count(b"\r") != data.count(b"\r\n")
-        ):
-            raise Doubt
-        if len(data) > csv.field_size_limit():
+        is_plain = data.isascii() and not _UNCOMMON.search(data)
+        if not is_plain or len(data) > csv.field_size_limit():
             raise Doubt
         rows = list(csv.reader(data.decode().split("\n")[:-1], delimiter=self._dialect.separator))
         if any(len(row) != len(self._dialect.names) or not row[-1].strip() for row in rows):

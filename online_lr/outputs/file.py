@@ -6,8 +6,6 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from consumers.rotation import inode_of
@@ -37,6 +35,7 @@ class FileSink(Sink):
         if path.suffix.lower() in (".xlsx", ".gz", ".zst"):
             raise UsageError(f"Cannot write {name}. Outputs are .csv, .jsonl or .parquet.")
         self._name = "standard output" if name == "-" else name
+        self._explaining = _Explaining(self._name)
         self._is_json = path.suffix.lower() in _JSON_SUFFIXES
         self._is_file = name != "-" and (path.is_file() or not path.exists())
         self._descriptor, self._length = _open(name, self._is_file), 0
@@ -99,7 +98,7 @@ class FileSink(Sink):
             pieces = self._after_rotated(self._rotated, rows)
         else:
             pieces = self._format(rows, header=not self._length)
-        with self._explaining():
+        with self._explaining:
             for piece in pieces:
                 self._length, data = self._length + len(piece), memoryview(piece)
                 while data:
@@ -139,7 +138,7 @@ class FileSink(Sink):
 
     def _empty_if_stale(self) -> None:
         if self.is_stale:
-            with self._explaining():
+            with self._explaining:
                 os.ftruncate(self._descriptor, 0)
             self.is_stale, self._has_moved, self._length = False, True, 0
 
@@ -148,7 +147,7 @@ class FileSink(Sink):
         self._writer.wait()
         self._looked_at = time.monotonic()
         if self._is_file:
-            with self._explaining():
+            with self._explaining:
                 if inode_of(self._file) != (status := os.fstat(self._descriptor)).st_ino:
                     os.fsync(self._descriptor)
                     # In place, since another thread may be syncing it.
@@ -169,7 +168,7 @@ class FileSink(Sink):
 
     def sync(self) -> None:
         if self._is_file:
-            with self._explaining():
+            with self._explaining:
                 os.fsync(self._descriptor)
 
     def close(self) -> None:
@@ -178,13 +177,18 @@ class FileSink(Sink):
         finally:
             os.close(self._descriptor)
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except BrokenPipeError:
-            raise
-        except OSError as error:
+
+class _Explaining:
+    """Words a failure to write this output."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
             raise RunError(
                 f"Cannot write {self._name}: {error.strerror}. Earlier checkpoints are unharmed."
             ) from error

@@ -24,8 +24,8 @@ from online_lr.utils.jit import kernel
 POINT = np.dtype([(name, "f8") for name in ("y", "prediction", "margin", "z", "flag")])
 SEEN = np.dtype([(name, "i8") for name in ("steps", "first", "last")])
 """A key's steps, and the numbers of two of them among all the keys'."""
-SILENT_AFTER = 30
-"""Of a key's usual gaps."""
+SILENT_AFTER, SHORTEST_SILENCE = 30, 1000
+"""Of a key's usual gaps; and of records, since those of others come in bursts."""
 POINTS_OF_A_KEY, MOST_POINTS = 256, 1 << 20
 SAMPLES, MOST_SAMPLED = 300, 1 << 22
 """Of θ: how many there are, and how many numbers in all."""
@@ -73,10 +73,7 @@ class Course:
 
     def points(self, key: int) -> tuple[Array, Array]:
         """Their numbers among the key's records in this run, and the points."""
-        count, depth = (
-            self._seen["steps"][key] if key < len(self._seen) else 0,
-            self._points.shape[1],
-        )
+        count, depth = self._seen["steps"][key : key + 1].sum(), self._points.shape[1]
         numbers = np.arange(max(count - depth, 0), count)
         return numbers + 1, self._points[np.full(len(numbers), key), numbers % depth]
 
@@ -85,7 +82,7 @@ class Course:
         seen = np.concatenate([self._seen, np.zeros(keys, SEEN)])[:keys]
         gaps = np.maximum((seen["last"] - seen["first"]) / np.maximum(seen["steps"], 1), keys)
         silence, z = self._steps - seen["last"], np.full(keys, np.nan)
-        silence[silence <= SILENT_AFTER * gaps] = 0
+        silence[silence <= np.maximum(SILENT_AFTER * gaps, SHORTEST_SILENCE)] = 0
         live = np.flatnonzero((seen["steps"] > 0) & (silence == 0))
         z[live] = self._points["z"][live, (seen["steps"][live] - 1) % self._points.shape[1]]
         return z, silence

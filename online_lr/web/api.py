@@ -76,16 +76,10 @@ class Site:
 
     async def _probe(self, request: Request) -> Response:
         """A restart may mend a run that is stuck, but not one whose source is down."""
-        health = self._run.health() if self._run else None
-        status = (
-            "starting"
-            if not health
-            else "stuck"
-            if health.is_stuck
-            else "ok"
-            if health.is_up
-            else "source down"
-        )
+        status = "starting"
+        if self._run:
+            health = self._run.health()
+            status = "stuck" if health.is_stuck else "ok" if health.is_up else "source down"
         passes = status == "ok" or (status != "stuck" and request.scope["path"] == "/healthz")
         return as_json({"status": status}, 200 if passes else 503)
 

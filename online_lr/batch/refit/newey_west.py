@@ -51,7 +51,7 @@ def standard_errors(fit: Fit, spool: Spool, halvings: Floats, lags: Array) -> Fl
     bread[:, d, d] = 1 / solution.mass
     rings = np.c_[(lags + 1).cumsum() - lags - 1, lags + 1, np.zeros(keys, np.int64)]
     state = rings, zeros((int((lags + 1).sum()), row)), zeros((keys, 2, row))
-    means, offsets = np.ascontiguousarray(solution.means), np.ones(d + 1)
+    means, offsets = np.ascontiguousarray(solution.means), np.ones((4, d + 1))
     for x, columns in spool.read():
         key = columns["key"].astype(np.intp)
         weighted = columns["y"] - fit.predict(key, x)
@@ -76,16 +76,27 @@ def _add(
     errors: Floats,
     offsets: Floats,
 ) -> None:
-    for i in range(len(keys)):
-        key = keys[i]
-        for j in range(len(x)):
-            offsets[j] = x[j, i] - means[key, j]
-        oldest = state[1][_turn(state[0][key])]
-        for at in range(0, len(offsets), LANES):
-            influence = broadcast(0.0)
-            for j in range(len(offsets)):
-                influence = fma(offsets[j], load(bread[key, j], at), influence)
-            _move(state[2][key], oldest, at, errors[i] * influence)
+    """Up to four records of one key go together, so that its `bread` is read once for all."""
+    i = 0
+    while i < len(keys):
+        key, count = keys[i], 0
+        while count < 4 and i + count < len(keys) and keys[i + count] == key:
+            for j in range(len(x)):
+                offsets[count, j] = x[j, i + count] - means[key, j]
+            count += 1
+        ring = state[0][key]
+        place = ring[2]
+        for at in range(0, offsets.shape[1], LANES):
+            a = b = c = d = broadcast(0.0)
+            for j in range(offsets.shape[1]):
+                row = load(bread[key, j], at)
+                a, b = fma(offsets[0, j], row, a), fma(offsets[1, j], row, b)
+                c, d = fma(offsets[2, j], row, c), fma(offsets[3, j], row, d)
+            ring[2] = place
+            for nth in range(count):
+                influence = a if nth == 0 else b if nth == 1 else c if nth == 2 else d
+                _move(state[2][key], state[1][_turn(ring)], at, errors[i + nth] * influence)
+        i += count
 
 
 @kernel

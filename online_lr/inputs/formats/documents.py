@@ -68,6 +68,8 @@ def text(value: Any, decimal: str = ".") -> str | None:
         return None
     if type(value) is str:
         return valid(value)
+    if type(value) is int and abs(value) < 10**30:
+        return str(value)
     if type(value) is float:
         plain = repr(value).removesuffix(".0")
         return (np.format_float_positional(value, trim="-") if "e" in plain else plain).replace(

@@ -86,6 +86,16 @@ class Typed:
             return self._decode(message)
         return self._nothing
 
+    def few(self, messages: list[bytes]) -> tuple[Floats, list[list[str | None]]]:
+        """The values and texts of messages that are each a record, or else a `ValueError`."""
+        try:
+            items = list(map(self._decode, messages))
+        except RecursionError as error:
+            raise ValueError from error
+        values = np.array(list(map(self._numbers[0], items)), float, ndmin=2)
+        texts = [[documents.text(get(item)) for item in items] for _, get in self._words]
+        return values if self._values[1:] else values.T, texts
+
     def __call__(
         self, messages: list[bytes]
     ) -> tuple[Floats, list[list[str | None]], Array, list[Any]]:

@@ -1,8 +1,8 @@
 """The page of a state's kept checkpoints. It only reads, and takes no lock."""
 
-import logging
 import shlex
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,8 +21,6 @@ from online_lr.utils.threads import Rationed
 from online_lr.views import words
 from online_lr.views.pages import charts, document, parts
 from online_lr.views.pages.parts import Address, ModelPage, Moment, Overview, Table, Tile
-
-log = logging.getLogger(__name__)
 
 MOST_IN_A_FILE = 100
 """Models."""
@@ -132,7 +130,7 @@ class FolderPage(KeptPage):
         try:
             return _summary(number, read_file(self._folder.file(number)), command)
         except UsageError as error:
-            self._folder.file(number).stat()
+            self._folder.file(number).stat()  # One that has gone is not damaged.
             damaged = Tile("bad", f"Checkpoint {number} cannot be read", str(error))
             unknown = Tile("neutral", "No model", "Choose another checkpoint.")
             return _Kept(None, "", Moment(number, damaged, unknown, {}, {}, [], {}), [])
@@ -163,7 +161,7 @@ class LatestPage(KeptPage):
             self._note = LatestPage._note
         except (UsageError, RunError) as error:
             self._note = f"The latest state cannot be read. {error}"
-        threading.Event().wait(5)
+        time.sleep(5)
 
     def as_file(self) -> str:
         self._refreshed = Rationed(lambda: self._kept)

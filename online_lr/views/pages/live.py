@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -43,7 +44,7 @@ class _Part(NamedTuple):
 
     sheet: parts.Sheet
     loop: Loop[Any]
-    course: Course | None
+    course: Course
     z: Array
     silence: Array
 
@@ -54,6 +55,7 @@ class LivePage:
         self._run: Run | None = None
         self._result: Result[OnlineModel] | None = None
         self._beats = deque[_Beat](maxlen=BEATS)
+        self._counts, self._records = dict[str, int](), 0
         self._parts, self._table = Rationed(self._read), Rationed(self._tabulate)
 
     def note(self, result: Result[OnlineModel], run: Run) -> None:
@@ -66,11 +68,12 @@ class LivePage:
 
     def beat(self) -> None:
         """Each second, whatever the loop is doing."""
-        if self._run and self._result:
-            lag = self._run.health().lag
-            self._beats.append(
-                _Beat(time.time(), self._result.records, lag[0] if lag else math.nan)
-            )
+        if self._run:
+            counts = {title: loop.counts.records for title, loop in self._run.loops().items()}
+            # A partition that has just come to this worker brings its earlier records.
+            fresh = sum(max(n - self._counts.get(title, n), 0) for title, n in counts.items())
+            self._counts, self._records, lag = counts, self._records + fresh, self._run.health().lag
+            self._beats.append(_Beat(time.time(), self._records, lag[0] if lag else math.nan))
 
     def _read(self) -> list[_Part]:
         found, loops = [], self._run.loops() if self._run else {}
@@ -81,11 +84,8 @@ class LivePage:
                     standings = [t.estimator.standings(t.columns, keys) for t in model.targets]
                 for at, sheet in enumerate(parts.sheets(standings, title)):
                     with recent.lock:
-                        course, count = (
-                            recent.courses[at] if recent.courses else None,
-                            len(sheet[0].keys),
-                        )
-                        latest = (course or Course(1)).latest(count)
+                        course = recent.courses[at] if recent.courses else Course(1)
+                        latest = course.latest(len(sheet[0].keys))
                     found.append(_Part(sheet, loop, course, *latest))
         return found
 
@@ -97,9 +97,11 @@ class LivePage:
         health, loops, beats = self._run.health(), self._run.loops().values(), list(self._beats)
         found, examples = self._parts(), dict[str, list[str]]()
         sheets = [part.sheet for part in found]
+        counts = Counts()
         for loop in loops:
             examples |= loop.recent.examples() if loop.recent else {}
-        counts = sum((loop.counts for loop in loops), Counts())
+            with loop.model.lock if loop.model else nullcontext():
+                counts += loop.counts
         figures = {"records a second": f"{(rate := _rate(beats)):,.{int(rate < 10)}f}"}
         figures |= {f"{health.lag[1]} unread": f"{health.lag[0]:,}"} if health.lag else {}
         if health.checkpoint_age is not None:
@@ -151,7 +153,7 @@ class LivePage:
         with loop.recent.lock:
             features = loop.recent.features
             key = features.number(model.key) if features and model.key else 0
-            if not course or key is None:
+            if key is None:
                 return ModelPage(moments, [], [])
             (numbers, points), samples = course.points(key), course.samples(key)
         theta = standings.theta
