@@ -82,7 +82,7 @@ class FileBlock(Block):
         self.start, self.stream, self.name, self.sample = start, start.stream, start.path, sample
         self._text = stand_in or (data if data.endswith(b"\n") or not data else data + b"\n")
         self.count, self.extent = lines.count(self._text), 0 if sample else len(data)
-        self.end = start.past(data, self.count)
+        self.size, self.end = len(data), start.past(data, self.count)
 
     @property
     def content(self) -> Any:

@@ -32,6 +32,8 @@ class Block(ABC):
     name: str
     """The file or topic."""
     count: int
+    size: int = 0
+    """About how many bytes they take."""
     extent: int = 0
     """How much of the source's lag it makes up."""
     stream: int = 0

@@ -32,6 +32,7 @@ class MessageBlock(Block):
     ) -> None:
         """Message i is from the partition `places[which[i]]`."""
         self.name, self.count, self.extent = after["topic"], len(messages), len(messages)
+        self.size = len(buffer)
         self._places, self._which, self.offsets = places, which, messages["offset"]
         self._buffer, self._messages, self._before, self._after = buffer, messages, before, after
 

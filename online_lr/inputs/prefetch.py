@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 TICK = 0.2
 """Seconds between looks at the clock and the stop flag, on a quiet feed."""
 BLOCKS_AHEAD = 3
-FEW_RECORDS = 200
+FEW_RECORDS, FEW_BYTES = 200, 200_000
 DOUBT_SECONDS, REMIND_SECONDS = 5, 60
 PARSERS = 2
 """polars parses a block on many threads, but not all the time. A second block fills the gaps."""
@@ -138,7 +138,8 @@ class Prefetcher(Generic[Parsed]):
         said, since, sure_at = None, time.monotonic(), time.monotonic()
         while not (self.source.finished or self._closing.is_set()):
             if block := self.source.poll(TICK):
-                self._is_busy, self._held = block.count > FEW_RECORDS, self._held + block.extent
+                self._is_busy = block.count > FEW_RECORDS or block.size > FEW_BYTES
+                self._held += block.extent
                 yield from self._reader.read(block)
             if (doubt := self._reader.doubt) is None:
                 since = sure_at = time.monotonic()
