@@ -41,10 +41,9 @@ def index(payloads: list[memoryview], heads: list[Any], first: int) -> tuple[Arr
     messages = np.empty(sum(head[1] for head in heads), MESSAGE)
     if not _locate(buffer, np.array(heads, np.int64).reshape(-1, 5), messages):
         return None
-    starts_early = heads and heads[0][2] < first
-    return buffer, messages[
-        np.searchsorted(messages["offset"], first) :
-    ] if starts_early else messages
+    if heads and heads[0][2] < first:
+        messages = messages[np.searchsorted(messages["offset"], first) :]
+    return buffer, messages
 
 
 def header(buffer: Array, messages: Array, name: bytes) -> tuple[Array, Array]:

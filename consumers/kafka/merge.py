@@ -107,13 +107,14 @@ class Merge:
             while pieces:
                 piece, epochs[partition] = pieces[0], pieces[0].fetched.epoch
                 if len(piece.order) and piece.order[-1] > until:
-                    count = int(np.searchsorted(piece.order, until, side="right"))
-                    head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
-                    taken += [(partition, head)] * bool(count)
+                    if count := int(np.searchsorted(piece.order, until, side="right")):
+                        head = _Piece(piece.fetched, piece.messages[:count], piece.order[:count])
+                        taken.append((partition, head))
                     piece.messages, piece.order = piece.messages[count:], piece.order[count:]
                     moved[partition] = int(piece.messages["offset"][0])
                     break
-                taken += [(partition, piece)] * bool(len(piece.order))
+                if len(piece.order):
+                    taken.append((partition, piece))
                 moved[partition] = pieces.popleft().fetched.offset
         before = self.position | {"epochs": self.position["epochs"] | keyed(self.position, epochs)}
         self.position = before | {"offsets": before["offsets"] | keyed(before, moved)}

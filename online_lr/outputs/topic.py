@@ -37,15 +37,16 @@ class TopicSink(Sink):
         if offset < self._start:  # The log was cut, so those offsets are now other records'.
             self._before = None
 
+    def _unsent(self, rows: pl.DataFrame) -> pl.DataFrame:
+        self._see(rows["offset"][0])
+        if not (last := self._before):
+            return rows
+        offset, item = pl.col("offset"), pl.col("item") if "item" in rows.columns else pl.lit(0)
+        return rows.filter((offset > last.offset) | ((offset == last.offset) & (item > last.item)))
+
     def write(self, rows: Table) -> None:
         if self._before and len(rows):
-            self._see(rows.frame["offset"][0])
-        if self._before and len(rows):
-            offset, item = pl.col("offset"), pl.col("item") if "item" in rows.names else pl.lit(0)
-            is_new = (offset > self._before.offset) | (offset == self._before.offset) & (
-                item > self._before.item
-            )
-            rows = Table.of(rows.frame.filter(is_new))
+            rows = Table.of(self._unsent(rows.frame))
         if not len(rows):
             return
         # A constant key keeps the predictions of a single model in one partition, in order.

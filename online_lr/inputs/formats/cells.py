@@ -57,7 +57,7 @@ class CellReader:
         self.values = [name for name in numeric if name in dialect.names]
         self.texts = [name for name in texts if name in dialect.names]
         self.fields = [name for name in (*numeric, *texts) if name not in dialect.names]
-        self.markers = (
+        self._markers = (
             markers.as_numbers(dialect.missing, dialect.decimal) if dialect.missing else ()
         )
         self.typed, paths = None, [dialect.paths.get(name, ()) for name in (*numeric, *texts)]
@@ -67,7 +67,7 @@ class CellReader:
             with suppress(ValueError):
                 self.typed = Typed(dialect, self.values, self.texts)
         is_plain_table = dialect.format == "table" and dialect.decimal in (".", None)
-        is_ordinary = self.values and len(self.values) == len(numeric) and not len(self.markers)
+        is_ordinary = self.values and len(self.values) == len(numeric) and not len(self._markers)
         self.may_be_plain = bool(is_ordinary and (self.typed or is_plain_table))
         """Whether numbers in it can be just what they look like."""
 
@@ -83,7 +83,7 @@ class CellReader:
                 self._read_leniently(_pick(block, data, again), again, cells)
         if len(self.values) < len(self.numeric):
             self._add_numeric_fields(cells)
-        if len(self.markers) and (is_marker := np.isin(cells.values, self.markers)).any():
+        if len(self._markers) and (is_marker := np.isin(cells.values, self._markers)).any():
             cells.values[is_marker] = np.nan
             cells.blame(is_marker, Reason.MISSING_VALUE)
         cells.reasons[:skip] = Reason.NOT_A_RECORD
