@@ -22,6 +22,8 @@ from tools.broker import Broker
 
 SECONDS, WARM_UP = 12, 300
 """For each contender. Several checkpoints fall within the time."""
+COPIES = 3
+"""Of a Kafka contender, which share its seconds. One process can be 0.1 ms slower than its twin."""
 KEYED = [
     "--key",
     "symbol",
@@ -76,7 +78,7 @@ class Contender:
         self.cpu += cpu_seconds(self.process) - before
 
 
-def measure(entries, rate, idles=False):
+def measure(entries, rate, idles=False, copies=1):
     """Each entry is a command, a way to send to it, and whether its records have symbols. They
     take turns of a second, since the machine's speed drifts. The first's idle CPU comes last."""
     with ExitStack() as stack:
@@ -90,13 +92,15 @@ def measure(entries, rate, idles=False):
         ]
         for each in contenders:
             each.warm_up()
-        for each in contenders * SECONDS:
+        for each in contenders * (SECONDS // copies):
             each.feed(rate, rate)
-        found = []
         for each in contenders:
-            each.listen(time.perf_counter() + 0.3)
-            waits = 1000 * (np.array(each.seen) - each.sent)
-            found.append(Delays(*np.percentile(waits, [50, 99]), each.cpu / SECONDS))
+            each.listen(time.perf_counter() + 0.1)
+        found, kinds = [], len(entries) // copies
+        for twins in (contenders[at::kinds] for at in range(kinds)):
+            waits = 1000 * np.concatenate([np.array(each.seen) - each.sent for each in twins])
+            busy = sum(each.cpu for each in twins) / SECONDS
+            found.append(Delays(*np.percentile(waits, [50, 99]), busy))
         before = cpu_seconds(contenders[0].process)
         time.sleep(10 * idles)
         return *found, f"{(cpu_seconds(contenders[0].process) - before) / 10:.1%} of a core"
@@ -145,13 +149,11 @@ def kafka(folder):
         entry = partial(on_a_topic, broker, folder)
         measure([entry(peer="confluent_live")], 4000)  # For the broker's own compiler.
         for rate in (100, 1000):
-            entries = (
-                entry(),
-                entry(*KEYED),
-                entry(peer="kafka_python_live"),
-                entry(peer="confluent_live"),
-            )
-            mine, keyed, python, c, idle = measure(entries, rate, idles=rate == 1000)
+            entries = []
+            for _ in range(COPIES):
+                entries += entry(), entry(*KEYED)
+                entries += entry(peer="kafka_python_live"), entry(peer="confluent_live")
+            mine, keyed, python, c, idle = measure(entries, rate, rate == 1000, COPIES)
             what = f"`kafka`, {rate:,} a second"
             yield beside(
                 what, mine, "kafka-python + orjson + river", python, "≤ 0, and no more CPU"

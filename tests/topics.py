@@ -16,7 +16,8 @@ class Topic:
         self._producers = []
 
     def create(self, partitions=1, **configs):
-        options = {"num_partitions": partitions, "configs": configs}
+        """Messages with old timestamps are kept too."""
+        options = {"num_partitions": partitions, "configs": {"retention.ms": "-1"} | configs}
         self.admin.create_topics({self.name: options}, wait_for_metadata=True)
         return self
 

@@ -8,6 +8,7 @@ numbers, retries and runs the transactions.
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from selectors import EVENT_READ, SelectorKey
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -95,8 +96,32 @@ class BulkFetcher:
         self._net, self._fetcher = consumer._net, consumer._fetcher
         self._net.stop()
         _overwrite(self._fetcher, PartitionRecords=_BulkRecords, fetch_records=self.fetch_records)
+        self._connections, self._wake_tasks = _network(consumer)._conns, self._net._process_events
+        _overwrite(self._net, _process_events=self._process_events)
+        self._received = memoryview(bytearray(BLOCK_BYTES))
         self.has_faltered = True
         """Set whenever a fetch fails, or cannot be sent."""
+
+    def _process_events(self, events: list[tuple[SelectorKey, int]]) -> None:
+        for key, mask in events:
+            if mask != EVENT_READ or not self._receive(key.data[0]):
+                self._wake_tasks([(key, mask)])
+
+    def _receive(self, reader: Any) -> bool:
+        """Do the work of this task, which reads 4 kB at a time and is slow to wake. It is still
+        woken for anything but data."""
+        for connection in self._connections.values():
+            if reader and (transport := connection.transport) and transport._read_task is reader:
+                with suppress(OSError):
+                    if size := transport._sock.recv_into(self._received):
+                        break
+        else:
+            return False
+        try:
+            connection.data_received(self._received[:size])
+        except errors.KafkaProtocolError as error:
+            transport.abort(error)
+        return True
 
     def fetch_records(self, most: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
         """What has come, and that `poll()` need not sleep. Its own makes a task of each wait."""

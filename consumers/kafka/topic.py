@@ -77,6 +77,7 @@ class Topics(Source):
             max_partition_fetch_bytes=self._fetch_bytes,
             fetch_max_bytes=4 * BLOCK_BYTES,
             max_poll_records=max(len(self._fetched), 1),
+            enable_incremental_fetch_sessions=len(self._fetched) > 1,  # They omit idle partitions.
             retry_backoff_ms=20,
             selector=selectors.PollSelector,  # epoll takes two more system calls for each wait.
         )

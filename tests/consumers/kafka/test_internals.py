@@ -35,7 +35,8 @@ def test_no_other_module_uses_them():
 def test_each_is_still_in_the_library():
     file = Path(internals.__file__)
     source = "".join(each.read_text() for each in Path(kafka.__file__).parent.rglob("*.py"))
-    names = {name for name in private_uses(file) if name[0] == "_"} - {"_is_data", "_index"}
+    own = {"_is_data", "_index", "_receive", "_received", "_connections", "_wake_tasks"}
+    names = {name for name in private_uses(file) if name[0] == "_"} - own
     gone = [
         n for n in {*names, "_unpack_records"} if not re.search(rf"self\.{n} =|def {n}\(", source)
     ]

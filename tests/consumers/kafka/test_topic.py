@@ -143,7 +143,7 @@ def test_aborted_and_open_transactions_are_not_learned(cli, topic):
 
 def test_the_messages_key_and_timestamp_serve_and_partitions_merge_in_time(cli, topic, monkeypatch):
     feed = ticks(9000).with_columns(time=1_700_000_000_000 + 100 * pl.int_range(9000))
-    producer = topic.create(3, **{"retention.ms": "-1"}).producer()
+    producer = topic.create(3).producer()
     for time, symbol, price, _ in feed.iter_rows():
         value = json.dumps(
             {"price": price, "padding": "x" * (400 if symbol == "AAA" else 1)}
