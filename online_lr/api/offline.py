@@ -1,5 +1,6 @@
 """`refit` and `compare`, called from Python."""
 
+import math
 import os
 from functools import partial
 from typing import Any
@@ -9,13 +10,13 @@ import numpy as np
 from online_lr.api import frames
 from online_lr.api.report import Report
 from online_lr.batch.refit import command
-from online_lr.batch.refit.fitter import Fitter, conclude
+from online_lr.batch.refit.fitter import Fitter, as_refit
 from online_lr.batch.refit.spool import Spools
 from online_lr.checkpoint.contents import Checkpoint
-from online_lr.pipeline.model import Model, ReadWhole
-from online_lr.schema.counts import Reason
-from online_lr.schema.records import Records
-from online_lr.schema.results import Refit
+from online_lr.pipeline.model import ReadWhole
+from online_lr.schema.counts import Counts, Reason
+from online_lr.schema.results import Refit, Result
+from online_lr.schema.steps import STEP
 from online_lr.settings.options import (
     Checks,
     Comparing,
@@ -28,9 +29,9 @@ from online_lr.settings.options import (
     names_of,
     take_lists,
 )
-from online_lr.utils.arrays import usable_rows
+from online_lr.utils.arrays import is_usable, usable_rows
 
-CHUNK = 1 << 15
+CHUNK = 1 << 14
 _FOR_ARRAYS = {
     "learning_rate",
     "half_life",
@@ -98,11 +99,21 @@ def _of_arrays(table: Any, targets: Any, settings: Settings) -> Refit:
         raise ValueError("half_life is a count of records here: arrays have no times")
     names, x = frames.features(table)
     y = frames.targets(targets, len(x), table)
-    start = Checkpoint(settings, frames.columns(names or range(x.shape[1])))
+    columns, counts = frames.columns(names or range(x.shape[1])), Counts(len(x))
     with Spools() as spools:
-        model = Model(start, partial(Fitter, spools))
+        # The records are in memory already, so the spool need only point at them.
+        fitter = Fitter(partial(spools, math.inf), Checkpoint(settings, columns))
+        fitter.reserve(1, 0)
+        room = np.zeros(min(len(x), CHUNK), STEP)
         for at in range(0, len(x), CHUNK):
-            values = np.empty((len(part := x[at : at + CHUNK]), x.shape[1] + 1), order="F")
-            values[:, :-1], values[:, -1] = part, y[at : at + CHUNK]
-            model.update(Records(values, ~usable_rows(values) * np.uint8(Reason.MISSING_VALUE)))
-        return conclude(model)
+            part, labels = x[at : at + CHUNK], y[at : at + CHUNK]
+            if not (usable := usable_rows(part) & is_usable(labels)).all():
+                counts.skip(Reason.MISSING_VALUE.text, int((~usable).sum()))
+                part, labels = part[usable], labels[usable]
+            (steps := room[: len(part)])["y"] = labels
+            fitter.run(steps, part, with_thetas=False)
+            counts.add_flags(steps["flag"])
+        found = Result.of(
+            counts, columns.target, fitter.results(columns, [], None), settings.learner
+        )
+        return as_refit(fitter, found, columns, [])

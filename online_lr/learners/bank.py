@@ -74,8 +74,7 @@ class Bank:
     ) -> None:
         """For `width` features, among which there are so many distinct `lags`. Forecasts are shrunk
         towards the column `anchor`, which holds the target's current value."""
-        if width > MAX_FEATURES:
-            raise UsageError(f"There are {width:,} features. The limit is {MAX_FEATURES:,}.")
+        check_width(width)
         self.settings, self.width, self._lags, self._anchor = settings, width, lags, anchor
         self.learner, self.keys = base.of(settings)(settings, width), 0
         row, window = padded(width + 1), settings.window
@@ -394,6 +393,11 @@ class Bank:
         )
         self.learner.merge(under("learner.", views), under("learner.", parts))
         return whole
+
+
+def check_width(width: int) -> None:
+    if width > MAX_FEATURES:
+        raise UsageError(f"There are {width:,} features. The limit is {MAX_FEATURES:,}.")
 
 
 def _figures(memory: Memory) -> dict[str, Array]:

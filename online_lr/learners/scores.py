@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from online_lr.learners.state import SCORE, SUMS
-from online_lr.utils.arrays import Array, Floats, Struct
+from online_lr.schema.steps import Flag
+from online_lr.utils.arrays import LARGEST, Array, Floats, Struct
 from online_lr.utils.jit import inline, kernel
 
 RECENT = 200
@@ -43,10 +44,15 @@ def overall(scores: Array) -> dict[str, float]:
 
 
 @kernel
-def add_many(scores: Array, keys: Array, y: Floats, predictions: Floats) -> None:
-    """Score predictions that no bank made, with no baselines."""
-    for i in range(len(y)):
-        add(scores[keys[i]], y[i], predictions[i], y[i], y[i])
+def add_baselines(scores: Array, steps: Array) -> None:
+    """Score the baselines alone, where no model predicts. A step with no target is flagged."""
+    for step in steps:
+        score = scores[step.key]
+        step.flag = Flag.NONE if abs(step.y) <= LARGEST else Flag.MISSING
+        if step.flag == Flag.NONE:
+            if score.targets:
+                add(score, step.y, step.y, score.last, score.mean)
+            observe(score, step.y, False)
 
 
 @inline

@@ -6,6 +6,7 @@ Nothing uses fastmath. Sums keep their order, so results do not depend on block 
 import hashlib
 import re
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ from online_lr.utils import intrinsics as intrinsics
 
 # Kernels allocate nothing, so they run without numba's reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+_TABLE = numba.types.Array(numba.float64, 2, "A", readonly=True)
 
 # A module can be an argument. The kernel is compiled anew for each, and calls its functions.
 unbox(numba.types.Module)(lambda kind, module, call: NativeValue(call.context.get_dummy_value()))
@@ -41,11 +44,23 @@ def kernel(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
+def table_kernel(function: Callable[..., Any]) -> Any:
+    dispatcher, lock = kernel(function), threading.Lock()
+
+    def call(*arguments: Any) -> Any:
+        with lock:
+            if not dispatcher.overloads:
+                dispatcher.compile((*map(numba.typeof, arguments[:-1]), _TABLE))
+                dispatcher.disable_compile()
+        return dispatcher(*arguments)
+
+    return call
+
+
 def entry_point(kernel: Any, module: Any, *examples: Any) -> Any:
     """A kernel for a module, arguments like `examples`, and last a table of any layout that it only
     reads. Calling it skips numba's dispatch, which costs more than learning a record."""
-    table = numba.types.Array(numba.float64, 2, "A", readonly=True)
-    return kernel.made.compile((numba.types.Module(module), *map(numba.typeof, examples), table))
+    return kernel.made.compile((numba.types.Module(module), *map(numba.typeof, examples), _TABLE))
 
 
 class _Cache(FunctionCache):

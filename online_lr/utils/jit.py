@@ -35,3 +35,8 @@ def inline(function: F) -> F:
 def kernel(function: F) -> F:
     """A compiled function that Python calls. It releases the GIL, and checks no bounds."""
     return cast(F, Deferred(lambda compiler: compiler.kernel(function)))
+
+
+def table_kernel(function: F) -> F:
+    """A kernel that only reads its last argument, a table. One compilation serves every layout."""
+    return cast(F, Deferred(lambda compiler: compiler.table_kernel(function)))

@@ -12,9 +12,9 @@ def solved(table, keys, cuts=(), half_life=0):
     moments = Moments(from_python({"half_life": half_life or None}), table.shape[1] - 1)
     moments.reserve(keys.max() + 1)
     steps = np.zeros(len(table), STEP)
-    steps["key"], steps["y"], steps["weight"] = keys, table[:, -1], 1
+    steps["key"], steps["y"] = keys, table[:, -1]
     for part, rows in zip(np.split(steps, cuts), np.split(table, cuts), strict=True):
-        moments.add(part, np.ascontiguousarray(rows[:, :-1].T))
+        moments.add(part, rows[:, :-1].T)
     return moments.solve(0)
 
 
@@ -33,4 +33,4 @@ def test_neither_blocks_nor_other_keys_change_a_bit(half_life):
     table, keys = random.normal(size=(500, 10)), random.integers(3, size=500)
     together = solved(table, keys, np.sort(random.integers(500, size=40)), half_life)
     alone = solved(table[keys == 2], np.zeros((keys == 2).sum(), int), (), half_life)
-    assert together.swept[2].tolist() == alone.swept[0].tolist()
+    assert [each[2].tolist() for each in together] == [each[0].tolist() for each in alone]

@@ -233,6 +233,44 @@ def test_the_size_of_blocks_changes_no_bit_of_a_result(cli, small_blocks, comman
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("width", [1, 6, 7, 15, 41, 140])
+def test_every_width_agrees_with_statsmodels(width):
+    """Widths end at each place in a vector, and the last is shared among threads."""
+    random = np.random.default_rng(width)
+    x = 100 + random.normal(size=(1003, width)).cumsum(axis=0)
+    y = x @ random.normal(size=width) + np.convolve(random.normal(size=1005), [1, 1, 1], "valid")
+    (model,) = online_lr.refit(x, y)["models"]
+    reference, robust = sm.OLS(y, sm.add_constant(x)).fit(method="qr"), model["newey_west"]
+    lags = {"maxlags": robust["lags"], "use_correction": True}
+    assert theta(model) == pytest.approx(reference.params)
+    for own, theirs in (
+        (model, reference),
+        (robust, reference.get_robustcov_results("HAC", **lags)),
+    ):
+        errors = [own["intercept_standard_error"], *own["standard_errors"].values()]
+        assert errors == pytest.approx(theirs.bse, rel=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": 90}, {"window": 300}, {"guard": True}])
+def test_arrays_of_any_layout_give_what_a_frame_does(options, monkeypatch, tmp_path):
+    monkeypatch.setattr("online_lr.api.offline.CHUNK", 130)
+    table = frame(1000).to_numpy(writable=True)
+    table[[5, 600], [0, -1]], table[700, -1] = np.nan, 1e6
+    x, y, as_frame = table[:, :-1], table[:, -1], pl.DataFrame(table, [*"012y"], orient="row")
+    expected = online_lr.refit(as_frame, target="y", **options)
+    assert expected["models"][0]["learned"] < 999
+    for each in (x, np.ascontiguousarray(x), np.asfortranarray(x), np.broadcast_to(x, x.shape)):
+        assert online_lr.refit(each, y, **options) == expected
+    saved = online_lr.refit(as_frame, target="y", state=tmp_path / "model", **options)
+    assert saved["models"] == expected["models"]
+
+
+def test_a_constant_feature_under_a_ridge_has_no_error():
+    x = np.c_[np.arange(50.0), np.full(50, 3.0)]
+    (model,) = online_lr.refit(x, np.sin(x[:, 0]), ridge=2)["models"]
+    assert model["standard_errors"]["1"] == pytest.approx(0, abs=1e-7)
+
+
 def test_looking_at_a_fit_before_its_end_changes_nothing():
     def fit(look):
         start = Checkpoint(Settings(guard=False), Columns("y", ["a", "b"], ["a", "b", "y"]))

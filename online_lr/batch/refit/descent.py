@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from online_lr.batch.refit.moments import Solution
+from online_lr.batch.refit.solution import Solution
 from online_lr.batch.refit.spool import Spool, weights_of
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.errors import Diverged
@@ -41,7 +41,7 @@ class Problem:
     """The mean cost in standard units: ½ θᵀHθ − bᵀθ + a constant."""
 
     def __init__(self, solution: Solution, ridge: float) -> None:
-        d, live = solution.pivots.shape[1], solution.pivots > 0
+        d, live = solution.slopes.shape[1], solution.live[:, :-1]
         self.weight, self.means = np.where(solution.mass, solution.mass, 1), solution.means
         covariance = solution.centred / self.weight[:, None, None]
         penalty = ridge / self.weight[:, None]

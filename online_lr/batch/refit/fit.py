@@ -1,7 +1,7 @@
 """A finished fit, and what can be said of it: standard errors, and what to beware of."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -9,14 +9,16 @@ from itertools import compress
 import numpy as np
 
 from online_lr.batch.refit.descent import Descent
-from online_lr.batch.refit.moments import ROUNDING_GROWTH, Solution
+from online_lr.batch.refit.solution import ROUNDING_GROWTH, Solution
+from online_lr.batch.refit.spool import Spool
 from online_lr.learners.least_squares import LeastSquares
 from online_lr.learners.rls import ROUNDING
 from online_lr.schema.results import Theta
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array, Floats
 from online_lr.utils.errors import listed
-from online_lr.utils.jit import kernel
+from online_lr.utils.jit import table_kernel
+from online_lr.utils.threads import ahead
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +35,34 @@ class Fit:
 
     @classmethod
     def exact(cls, how: Settings, solution: Solution) -> "Fit":
-        return cls(how, solution, solution.swept[:, -1, -2] * how.intercept, solution.slopes)
+        return cls(how, solution, solution.intercept, np.ascontiguousarray(solution.slopes))
 
     def predict(self, keys: Array, x: Floats) -> Floats:
         """Each record's prediction by its key's θ. `x` has a row for each feature."""
-        _add_terms(self.slopes, keys, x, predictions := self.intercept[keys])
+        _add_terms(self.slopes, keys, predictions := self.intercept.take(keys), x)
         return predictions
+
+    def errors_in(self, spool: Spool) -> Iterator[tuple[Array, Floats, dict[str, Floats], Floats]]:
+        """Each chunk's keys, features and other columns, and this fit's errors on it."""
+
+        def chunks() -> Iterator[tuple[Array, Floats, dict[str, Floats], Floats]]:
+            for x, columns in spool.read():
+                keys = columns["key"].astype(np.intp)
+                yield keys, x, columns, columns["y"] - self.predict(keys, x)
+
+        return ahead(chunks()) if len(spool) > 1 else chunks()
 
     @cached_property
     def residual_squares(self) -> Floats:
         """The least sum, less the ridge's part of it, plus what an unfinished descent has left."""
-        d, solution = self.slopes.shape[1], self.solution
-        miss = self.slopes - solution.slopes
-        excess = np.einsum("ki,kij,kj->k", miss, solution.centred[:, :d, :d], miss)
-        penalty = self.how.ridge * (np.square(self.slopes) - np.square(miss)).sum(axis=1)
-        return np.asarray(np.maximum(solution.swept[:, d, d] + excess - penalty, 0))
+        solution, ridge, squares = self.solution, self.how.ridge, self.solution.pivots[:, -1]
+        if ridge:
+            squares = squares - ridge * np.square(self.slopes).sum(axis=1)
+        if self.descent:
+            miss, centred = self.slopes - solution.slopes, solution.centred[:, :-1, :-1]
+            excess = np.einsum("ki,kij,kj->k", miss, centred, miss)
+            squares = squares + excess + ridge * np.square(miss).sum(axis=1)
+        return np.maximum(squares, 0)
 
     @cached_property
     def varies(self) -> Array:
@@ -63,42 +78,43 @@ class Fit:
         return np.where(self.varies[:, -1], self.solution.squares[:, -1], np.nan)
 
     @cached_property
-    def live(self) -> Array:
-        """Whether each slope, and then the intercept, was fitted."""
-        return np.asarray(
-            np.c_[self.solution.pivots > 0, np.full(len(self.slopes), self.how.intercept)]
-        )
+    def inverse(self) -> Floats:
+        return self.solution.inverse()
 
     @cached_property
-    def _variance(self) -> Floats:
-        freedom = self.solution.weight - self.live.sum(axis=1)
-        return self.residual_squares / np.where(freedom > 0, freedom, np.nan)
+    def freedom(self) -> Floats:
+        """The degrees of it, or NaN where there are none."""
+        freedom = self.solution.weight - self.solution.live.sum(axis=1)
+        return np.where(freedom > 0, freedom, np.nan)
 
     @property
     def goodness(self) -> dict[str, Floats]:
         explained = 1 - self.residual_squares / self.target_squares
-        return {"r_squared": explained, "residual_sd": np.sqrt(self._variance)}
+        return {
+            "r_squared": explained,
+            "residual_sd": np.sqrt(self.residual_squares / self.freedom),
+        }
 
     @property
     @np.errstate(all="ignore")
     def theta(self) -> Theta:
-        d = self.slopes.shape[1]
-        terms = np.r_[:d, d + 1]
-        inverse = self.solution.swept[:, terms][:, :, terms]
-        # With a ridge the covariance is the sandwich A⁻¹ XᵀX A⁻¹, which is A⁻¹ less this term.
-        shrinkage = self.how.ridge * np.square(inverse[:, :, :d]).sum(axis=2)
-        errors = np.sqrt(self._variance[:, None] * (np.einsum("kii->ki", inverse) - shrinkage))
-        return Theta(self.intercept, self.slopes, np.where(self.live, errors, np.nan))
+        inverse = self.inverse
+        spreads = inverse.diagonal(axis1=1, axis2=2)
+        if self.how.ridge:  # The covariance is then the sandwich A⁻¹ XᵀX A⁻¹.
+            shrinkage = self.how.ridge * np.square(inverse[:, :, :-1]).sum(axis=2)
+            spreads = np.maximum(spreads - shrinkage, 0)
+        errors = np.sqrt((self.residual_squares / self.freedom)[:, None] * spreads)
+        return Theta(self.intercept, self.slopes, np.where(self.solution.live, errors, np.nan))
 
     def least_squares(self) -> LeastSquares:
         solution, d = self.solution, self.slopes.shape[1]
-        factor = solution.factors + np.eye(d, d + 1)
+        factor = solution.factors[:, :d] + np.eye(d, d + 1)
         factor[:, :, d] = np.einsum("kij,kj->ki", factor[:, :, :d], self.slopes)
         moments = (
             solution.means,
             solution.squares,
             factor,
-            np.c_[solution.pivots, self.residual_squares],
+            np.c_[solution.pivots[:, :-1], self.residual_squares],
         )
         return LeastSquares(self.theta, solution.weight, solution.mass, *moments)
 
@@ -109,12 +125,10 @@ class Fit:
     def collinear(self, key: int, names: Sequence[str]) -> dict[str, list[str]]:
         """For each column that was left out, the earlier ones that it is a combination of."""
         solution, found = self.solution, {}
-        live, size = solution.pivots[key] > 0, np.sqrt(np.abs(solution.squares[key]))
-        varies = self.varies[key]
-        for j in [] if self._has_few[key] else np.flatnonzero(~live).tolist():
-            matters = np.abs(solution.swept[key, :j, j]) * size[:j] > 1e-6 * size[j]
-            partners = matters & live[:j] & varies[j]
-            found[names[j]] = list(compress(names, partners))
+        for j in [] if self._has_few[key] else (~solution.live[key, :-1]).nonzero()[0].tolist():
+            size = np.sqrt(np.abs(solution.squares[key]))
+            matters = np.abs(solution.regressions[key, j, :j]) * size[:j] > 1e-6 * size[j]
+            found[names[j]] = list(compress(names, matters & self.varies[key, j]))
         return found
 
     def warn(self, names: Sequence[str], keys: Sequence[str]) -> None:
@@ -122,8 +136,8 @@ class Fit:
         if self._has_few.any() and not self.how.ridge:
             thin = listed(compress(keys, self._has_few))
             log.warning("These keys have too few records for slopes, and get their mean: %s.", thin)
-        lacking = (self.solution.pivots == 0).any(axis=1) & ~self._has_few
-        for key in np.flatnonzero(lacking)[:3].tolist():
+        lacking = ~(self.solution.live[:, :-1].all(axis=1) | self._has_few)
+        for key in lacking.nonzero()[0][:3].tolist():
             for name, others in list(self.collinear(key, names).items())[:10]:
                 cause = f"collinear with {listed(map(repr, others))}" if others else "constant"
                 whose = f" for {keys[key]!r}" if keys else ""
@@ -133,9 +147,11 @@ class Fit:
             log.warning("%s iterations. Raise --max-iterations, or use --method exact.", tried)
 
 
-@kernel
-def _add_terms(slopes: Floats, keys: Array, x: Floats, sums: Floats) -> None:
-    """In a fixed order, so that a record's bits do not depend on its neighbours."""
-    for j in range(len(x)):
-        for i in range(len(keys)):
-            sums[i] += slopes[keys[i] if len(slopes) > 1 else 0, j] * x[j, i]
+@table_kernel
+def _add_terms(slopes: Floats, keys: Array, sums: Floats, x: Floats) -> None:
+    """In a fixed order, so that a record's bits do not depend on its neighbours. A few records go
+    together, which suits the cache whether `x` is laid out by record or by feature."""
+    for first in range(0, len(keys), 32):
+        for j in range(len(x)):
+            for i in range(np.uint64(first), np.uint64(min(first + 32, len(keys)))):
+                sums[i] += slopes[np.uint64(keys[i]), j] * x[j, i]

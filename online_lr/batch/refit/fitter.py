@@ -11,17 +11,20 @@ from online_lr.batch.refit import newey_west
 from online_lr.batch.refit.fit import Fit
 from online_lr.batch.refit.influence import without_influential
 from online_lr.batch.refit.regression import Regression
+from online_lr.batch.refit.residuals import Residuals
 from online_lr.batch.refit.spool import Spool, weights_of
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners import scores
+from online_lr.learners.bank import Bank, check_width
 from online_lr.learners.state import SCORE, SUMS
 from online_lr.learners.windowed import history_rows
-from online_lr.pipeline.model import Model, Target
+from online_lr.pipeline.model import Model
 from online_lr.schema.records import Columns
 from online_lr.schema.results import (
     FittedModel,
     NeweyWest,
     Refit,
+    Result,
     Theta,
     WithoutFew,
     combined,
@@ -30,7 +33,7 @@ from online_lr.schema.results import (
 )
 from online_lr.schema.steps import Action, Flag
 from online_lr.settings import Settings
-from online_lr.utils.arrays import Array, Floats, zeros
+from online_lr.utils.arrays import Array, Floats, grown
 from online_lr.utils.errors import UsageError, listed
 
 log = logging.getLogger(__name__)
@@ -40,23 +43,39 @@ class Solved(NamedTuple):
     regression: Regression
     """Of the records that are fitted."""
     fit: Fit
+    residuals: Residuals
     errors: dict[str, Floats]
-    largest: Floats
-    """Each key's errors on them, and its largest."""
-    lags: Array
-    """Over how many records they are correlated."""
+    """By their names in a result."""
+
+
+class _Unscreened:
+    """Stands in for the bank where no option needs one. It only keeps the baselines' errors."""
+
+    def __init__(self) -> None:
+        self._scores = self.scores = np.zeros(1, SCORE)
+
+    def reserve(self, keys: int, slots: int) -> None:
+        self._scores = grown(self._scores, keys)
+        self.scores = self._scores[:keys]
+
+    def run(self, steps: Array, x: Floats) -> None:
+        scores.add_baselines(self._scores, steps)
 
 
 class Fitter:
     def __init__(self, new_spool: Callable[[], Spool], saved: Checkpoint) -> None:
-        self._settings = settings = saved.settings
-        if settings.learning_rate and settings.method == "exact":
+        assert saved.columns
+        self._settings = how = saved.settings
+        if how.learning_rate and how.method == "exact":
             raise UsageError("A learning rate is for the methods batch-gd and sgd.")
-        # An online bank picks the records to fit, and keeps their ranges and the baselines' errors.
-        # Unless the guard needs its predictions, it learns nothing.
-        screen = replace(settings, learner="sgd" if settings.guard else "lms", learning_rate=0.0)
-        self._screen, self._new_spool = saved.replace(settings=screen).bank(), new_spool
-        self._regression = Regression(settings, self._screen.width, new_spool())
+        check_width(width := len(saved.columns.features))
+        self._screen: Bank | _Unscreened = _Unscreened()
+        if how.guard or how.horizon or how.weight or how.state:
+            # An online bank picks the records to fit, keeps the baselines' errors, and is the start
+            # of the saved model. Unless the guard needs its predictions, it learns nothing.
+            screen = replace(how, learner="sgd" if how.guard else "lms", learning_rate=0.0)
+            self._screen = saved.replace(settings=screen).bank()
+        self._regression, self._new_spool = Regression(how, width, new_spool()), new_spool
         self._solved: Solved | None = None
 
     def reserve(self, keys: int, slots: int) -> None:
@@ -76,46 +95,30 @@ class Fitter:
         if not self._solved:
             regression, window = self._regression, self._settings.window
             regression = regression.latest(window, self._new_spool()) if window else regression
-            fit, own = regression.fit(), zeros((self._screen.keys,), SCORE)
-            persistence = np.zeros(len(own), newey_west.PERSISTENCE)
-            for x, columns in regression.spool.read():
-                keys, y = columns["key"].astype(np.intp), columns["y"]
-                scores.add_many(own, keys, y, predictions := fit.predict(keys, x))
-                newey_west.add_errors(persistence, keys, y, predictions)
-            errors = scores.figures(own, recent=False)
-            baselines = scores.figures(
-                self._screen.scores
-            )  # Of all the records, so not a window's.
-            is_part = fit.solution.counts < self._screen.models["learned"]
-            errors |= {
-                n: np.where(is_part, np.nan, baselines[n]) for n in ("baseline_rmse", "mean_rmse")
-            }
-            self._solved = Solved(
-                regression,
-                fit,
-                errors,
-                persistence["largest"],
-                newey_west.choose_lags(fit, persistence),
-            )
+            residuals = Residuals(fit := regression.fit(), regression.spool)
+            errors = scores.figures(self._screen.scores, recent=False)
+            errors["rmse"], errors["mae"] = residuals.rmse, residuals.mae
+            if window:  # The baselines' errors are of all the records.
+                totals = self._regression.moments.totals
+                for name in ("baseline_rmse", "mean_rmse"):
+                    errors[name][fit.solution.counts < totals["learned"]] = np.nan
+            self._solved = Solved(regression, fit, residuals, errors)
         return self._solved
 
     def results(self, columns: Columns, keys: Sequence[str], most: int | None) -> list[FittedModel]:
-        (regression, fit, errors, largest, lags), ranges = self.solve(), self._screen.views()
-        means, counts = fit.solution.means, fit.solution.counts
-        extremes = np.c_[
-            np.maximum(ranges["range.high"] - means, means - ranges["range.low"]), largest
-        ]
-        rest, left_out = without_influential(fit, regression.spool, extremes)
-        beside = tabulate(
-            WithoutFew, columns, Theta(rest.intercept, rest.slopes), {"left_out": left_out}
-        )
+        regression, fit, residuals, errors = self.solve()
+        counts, lags = fit.solution.counts, newey_west.choose_lags(fit, residuals.correlation)
         others: dict[str, Any] = {
             "key": [*keys] if keys else [None],
             "learned": counts,
             "scored": counts,
         }
         others["collinear"] = [fit.collinear(key, columns.features) for key in range(len(counts))]
-        others["without_influential"] = [each if each.left_out else None for each in beside]
+        rest, left_out = without_influential(fit, regression.spool, residuals.largest)
+        if rest is not fit:
+            theta = Theta(rest.intercept, rest.slopes)
+            beside = tabulate(WithoutFew, columns, theta, {"left_out": left_out})
+            others["without_influential"] = [each if each.left_out else None for each in beside]
         robust = newey_west.standard_errors(
             fit, regression.spool, regression.moments.totals["halvings"], lags
         )
@@ -127,7 +130,8 @@ class Fitter:
 
     def save(self, slots: Array) -> dict[str, Array]:
         """The fit as the state of an `rls` bank, whose scores begin as the fit's own."""
-        regression, fit, errors, _, _ = self.solve()
+        assert isinstance(self._screen, Bank)
+        regression, fit, _, errors = self.solve()
         rmse, mae, baseline, mean = errors.values()
         if not self._settings.window:
             baseline, mean = np.nan_to_num([baseline, mean])
@@ -142,11 +146,12 @@ class Fitter:
         bank.scores["scored"] = models["calibrated"] = counts
         models["variance"], models["typical_error"], models["learner_weight"] = rmse**2, mae, 1.0
         if bank.history and self._settings.window:
-            parts = list(regression.spool.read())
-            order = np.concatenate([c["key"] for _, c in parts]).argsort(kind="stable")
-            rows = np.concatenate(
-                [history_rows(x.T, c["y"], weights_of(c), c["time"]) for x, c in parts]
-            )[order]
+            parts = [
+                (c["key"].copy(), history_rows(x.T, c["y"], weights_of(c), c["time"]))
+                for x, c in regression.spool.read()
+            ]
+            keys, rows = map(np.concatenate, zip(*parts, strict=True))
+            rows = rows[keys.argsort(kind="stable")]
             rows[:, -1] = np.arange(len(rows)) + (models["learned"] - counts.cumsum()).repeat(
                 counts
             )
@@ -161,13 +166,14 @@ def as_saved(settings: Settings) -> Settings:
 
 def conclude(model: Model[Fitter]) -> Refit:
     """The result, after warnings of what a user should know before trusting it."""
-    return combined(list(map(_conclude, model.targets)))
+    parts = ((t.estimator, t.result(), t.columns, t.features.keys) for t in model.targets)
+    return combined([as_refit(*part) for part in parts])
 
 
-def _conclude(target: Target[Fitter]) -> Refit:
-    fit = target.estimator.solve().fit
-    fit.warn(target.columns.features, target.features.keys)
-    result = extended(target.result(), Refit, method=target.settings.method, learner=None)
+def as_refit(fitter: Fitter, found: Result[Any], columns: Columns, keys: Sequence[str]) -> Refit:
+    """The same for one target."""
+    (fit := fitter.solve().fit).warn(columns.features, keys)
+    result = extended(found, Refit, method=fit.how.method, learner=None)
     if swayed := [each.key for each in result.models if each.without_influential]:
         whose = f" of {listed(swayed)}" if result.is_keyed else ""
         log.warning(

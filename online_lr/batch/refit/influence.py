@@ -9,7 +9,7 @@ from online_lr.batch.refit.moments import Moments
 from online_lr.batch.refit.regression import steps_of
 from online_lr.batch.refit.spool import Spool
 from online_lr.utils.arrays import Array, Floats
-from online_lr.utils.jit import kernel
+from online_lr.utils.jit import table_kernel
 
 FAR = 25.0
 """A record is far out if a value or its error has a square of so many times the mean one."""
@@ -21,9 +21,10 @@ MATERIAL = 0.05
 """How far the predictions must move, in standard deviations of the target."""
 
 
-def without_influential(fit: Fit, spool: Spool, extremes: Floats) -> tuple[Fit, Array]:
+def without_influential(fit: Fit, spool: Spool, largest: Floats) -> tuple[Fit, Array]:
     """The fit without the far records, and for each key how many they are: 0 where they change
-    little. `extremes` has each column's largest distance from its mean, and the largest error."""
+    little. `largest` is each key's largest error."""
+    extremes = np.concatenate([fit.solution.extremes, largest[:, None]], axis=1)
     fits, left_out = [fit], np.zeros(len(fit.slopes), int)
     while len(fits) <= ROUNDS and (np.square(extremes) > _limits(fits[-1])).any():
         sums = np.zeros(extremes.shape)
@@ -34,7 +35,7 @@ def without_influential(fit: Fit, spool: Spool, extremes: Floats) -> tuple[Fit, 
         moments = Moments(fit.how, len(fit.slopes.T))
         moments.reserve(len(fit.slopes))
         for _, x, columns, kept in _remaining(spool, fits):
-            moments.add(steps_of(columns, kept), np.ascontiguousarray(x[:, kept]))
+            moments.add(steps_of(columns, kept), x[:, kept])
         fits.append(Fit.exact(fit.how, moments.solve(fit.how.ridge)))
     if len(fits) > 1:
         left_out = (fit.solution.counts - fits[-1].solution.counts) * _differ(fit, fits[-1])
@@ -54,46 +55,53 @@ def _remaining(
 
 def _leave_out_far(fit: Fit, keys: Array, x: Floats, y: Floats, kept: Array, sums: Floats) -> None:
     """Clear `kept` for the far records, and add their squares to their keys' `sums`."""
-    table = np.vstack([x, y, y - fit.predict(keys, x)])
-    centres = np.c_[fit.solution.means, np.zeros(len(sums))]
-    _find_far(table, keys, centres, _limits(fit), kept, sums)
+    _find_far(keys, y, y - fit.predict(keys, x), fit.solution.means, _limits(fit), kept, sums, x)
 
 
-@kernel
+@table_kernel
 def _find_far(
-    table: Floats, keys: Array, centres: Floats, limits: Floats, kept: Array, sums: Floats
+    keys: Array,
+    y: Floats,
+    errors: Floats,
+    means: Floats,
+    limits: Floats,
+    kept: Array,
+    sums: Floats,
+    x: Floats,
 ) -> None:
+    d = len(x)
     for i, key in enumerate(keys):
-        is_far = False
-        for j in range(len(table)):
-            is_far |= (table[j, i] - centres[key, j]) ** 2 > limits[key, j]
+        of_target, of_error = (y[i] - means[key, d]) ** 2, errors[i] ** 2
+        is_far = of_target > limits[key, d] or of_error > limits[key, d + 1]
+        for j in range(d):
+            is_far |= (x[j, i] - means[key, j]) ** 2 > limits[key, j]
         if is_far and kept[i]:
             kept[i] = False
-            for j in range(len(table)):
-                sums[key, j] += (table[j, i] - centres[key, j]) ** 2
+            for j in range(d):
+                sums[key, j] += (x[j, i] - means[key, j]) ** 2
+            sums[key, d] += of_target
+            sums[key, d + 1] += of_error
 
 
 def _totals(fit: Fit) -> Floats:
     """The sums of squares of the centred columns, and of the errors. Where they could be rounding,
     nothing is far."""
-    of_values = np.where(fit.varies, fit.solution.squares, np.inf)
-    totals, solution = (
-        np.c_[of_values, np.maximum(fit.residual_squares, 1e-12 * of_values[:, -1])],
-        fit.solution,
-    )
-    return np.asarray(
-        totals
-        * np.where(solution.mass > 0, solution.weight / solution.mass.clip(1e-300), 1)[:, None]
-    )
+    solution, of_values = fit.solution, np.where(fit.varies, fit.solution.squares, np.inf)
+    of_errors = np.maximum(fit.residual_squares, 1e-12 * of_values[:, -1])
+    totals = np.concatenate([of_values, of_errors[:, None]], axis=1)
+    if fit.how.weight:
+        totals *= np.where(solution.mass > 0, solution.weight / solution.mass.clip(1e-300), 1)[
+            :, None
+        ]
+    return totals
 
 
 def _limits(fit: Fit) -> Floats:
     """Among few records, even one that decides all has no large square. Among millions, some
     ordinary ones have."""
     weight = np.maximum(fit.solution.weight, 1)[:, None]
-    return np.asarray(
-        _totals(fit) / weight * np.clip(weight / 4, 6, np.maximum(FAR, 3 * np.log(weight)))
-    )
+    times = np.minimum(np.maximum(weight / 4, 6), np.maximum(FAR, 3 * np.log(weight)))
+    return np.asarray(_totals(fit) / weight * times)
 
 
 @np.errstate(all="ignore")

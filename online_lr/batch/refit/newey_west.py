@@ -4,34 +4,29 @@ A record's influence on θ is (XᵀWX)⁻¹·x·w·error. With Bartlett's weight
 is the sum of the squares of all moving sums of L + 1 influences, over L + 1.
 """
 
+from functools import partial
+
 import numpy as np
 
 from online_lr.batch.refit.fit import Fit
+from online_lr.batch.refit.moments import threads_for
 from online_lr.batch.refit.spool import Spool
 from online_lr.utils.arrays import Array, Floats, zeros
-from online_lr.utils.jit import inline, kernel
+from online_lr.utils.jit import inline, kernel, table_kernel
+from online_lr.utils.threads import in_parallel
 from online_lr.utils.vectors import LANES, Vector, broadcast, fma, load, padded, store
 
 MOST_VALUES = 1 << 22
 """That one key's lags may hold."""
-PERSISTENCE = np.dtype([(name, "f8") for name in ("last", "products", "squares", "largest")])
-
-
-@kernel
-def add_errors(sums: Array, keys: Array, y: Floats, predictions: Floats) -> None:
-    """Gather each key's `PERSISTENCE`."""
-    for i in range(len(keys)):
-        own, error = sums[keys[i]], y[i] - predictions[i]
-        own.products += own.last * error
-        own.squares += error * error
-        own.last, own.largest = error, max(own.largest, abs(error))
+RUN = 32
+"""Up to so many records of one key go together, so that its inverse is fetched once for all."""
 
 
 @np.errstate(all="ignore")
-def choose_lags(fit: Fit, sums: Array) -> Array:
-    """By Andrews' rule for AR(1) errors. They are at least Newey and West's and the horizon, and
-    at most a quarter of the records."""
-    counts, rho = fit.solution.counts, np.nan_to_num(sums["products"] / sums["squares"])
+def choose_lags(fit: Fit, rho: Floats) -> Array:
+    """By Andrews' rule for AR(1) errors of this correlation. They are at least Newey and West's
+    and the horizon, and at most a quarter of the records."""
+    counts = fit.solution.counts
     andrews = 1.1447 * np.cbrt(counts * np.square(2 * rho / (1 - rho * rho)))
     least = np.maximum(
         4 * (counts / 100) ** (2 / 9), fit.how.horizon.records if fit.how.horizon else 0
@@ -43,60 +38,74 @@ def choose_lags(fit: Fit, sums: Array) -> Array:
 @np.errstate(all="ignore")
 def standard_errors(fit: Fit, spool: Spool, halvings: Floats, lags: Array) -> Floats:
     """Of the slopes and then the intercept. `halvings` are each key's, by its last record."""
-    solution, (keys, d) = fit.solution, fit.slopes.shape
+    solution, (keys, d), sizes = fit.solution, fit.slopes.shape, lags + 1
     # About the means, the slopes and the level have nothing in common.
-    bread, row = zeros((keys, d + 1, padded(d + 1))), padded(d + 1)
-    bread[:, :d, :d] = solution.swept[:, :d, :d] * (fit.live[:, :d, None] & fit.live[:, None, :d])
-    bread[:, :d, d] = -np.einsum("kij,kj->ki", bread[:, :d, :d], solution.means[:, :d])
-    bread[:, d, d] = 1 / solution.mass
-    rings = np.c_[(lags + 1).cumsum() - lags - 1, lags + 1, np.zeros(keys, np.int64)]
-    state = rings, zeros((int((lags + 1).sum()), row)), zeros((keys, 2, row))
-    means, offsets = np.ascontiguousarray(solution.means), np.ones((4, d + 1))
-    for x, columns in spool.read():
-        key = columns["key"].astype(np.intp)
-        weighted = columns["y"] - fit.predict(key, x)
+    bread, row = np.zeros((keys, d + 1, padded(d + 1))), padded(d + 1)
+    bread[:, :d, : d + 1], bread[:, d, d] = fit.inverse[:, :d], solution.reciprocals[:, d]
+    panels = zeros((keys, row // LANES, d + 1, LANES))
+    panels[:] = bread.reshape(keys, d + 1, -1, LANES).swapaxes(1, 2)
+    rings = np.zeros((threads := threads_for(d), keys, 3), np.int64)
+    rings[..., 0], rings[..., 1] = (ends := sizes.cumsum()) - sizes, sizes
+    past, sums = zeros((ends[-1], row)), zeros((keys, 2, row))
+    # Each thread takes some of the panels, and turns rings of its own.
+    calls = [
+        partial(_add, n, threads, panels, solution.means, (own, past, sums), np.ones((RUN, d + 1)))
+        for n, own in enumerate(rings)
+    ]
+    for key, x, columns, weighted in fit.errors_in(spool):
         if fit.how.weight:
             weighted *= columns["weight"]
         if fit.how.half_life:
             weighted *= 0.5 ** (halvings[key] - columns["halvings"])
-        _add(bread, means, state, key, x, weighted, offsets)
-    _drain(state)
-    freedom = solution.weight - fit.live.sum(axis=1)
-    scale = np.where(freedom > 0, solution.weight / freedom / (lags + 1), np.nan)
-    return np.where(fit.live, np.sqrt(state[2][:, 1, : d + 1] * scale[:, None]), np.nan)
+        in_parallel([partial(add, key, weighted, x) for add in calls])
+    _drain((rings[0], past, sums))
+    scale = solution.weight / fit.freedom / sizes
+    return np.where(solution.live, np.sqrt(sums[:, 1, : d + 1] * scale[:, None]), np.nan)
 
 
-@kernel
+@table_kernel
 def _add(
-    bread: Floats,
+    thread: int,
+    threads: int,
+    panels: Floats,
     means: Floats,
     state: tuple[Array, ...],
-    keys: Array,
-    x: Floats,
-    errors: Floats,
     offsets: Floats,
+    keys: Array,
+    errors: Floats,
+    x: Floats,
 ) -> None:
-    """Up to four records of one key go together, so that its `bread` is read once for all."""
-    i = 0
+    """`panels` are each key's inverse, cut into columns that are one vector wide."""
+    i, width = 0, panels.shape[1]
     while i < len(keys):
         key, count = keys[i], 0
-        while count < 4 and i + count < len(keys) and keys[i + count] == key:
+        while count < RUN and i + count < len(keys) and keys[i + count] == key:
             for j in range(len(x)):
                 offsets[count, j] = x[j, i + count] - means[key, j]
             count += 1
-        ring = state[0][key]
+        ring, sums = state[0][key], state[2][key]
         place = ring[2]
-        for at in range(0, offsets.shape[1], LANES):
-            a = b = c = d = broadcast(0.0)
-            for j in range(offsets.shape[1]):
-                row = load(bread[key, j], at)
-                a, b = fma(offsets[0, j], row, a), fma(offsets[1, j], row, b)
-                c, d = fma(offsets[2, j], row, c), fma(offsets[3, j], row, d)
-            ring[2] = place
-            for nth in range(count):
-                influence = a if nth == 0 else b if nth == 1 else c if nth == 2 else d
-                _move(state[2][key], state[1][_turn(ring)], at, errors[i + nth] * influence)
+        for number in range(width * thread // threads, width * (thread + 1) // threads):
+            ring[2], at = place, number * LANES
+            for first in range(0, count, 8):
+                influences = _eight_products(offsets[first:], panels[key, number])
+                for nth in range(min(8, count - first)):
+                    influence = errors[i + first + nth] * influences[nth]
+                    _move(sums, state[1][_turn(ring)], at, influence)
         i += count
+
+
+@inline
+def _eight_products(rows: Floats, panel: Floats) -> tuple[Vector, ...]:
+    """It takes eight sums at once to keep a processor's multipliers busy."""
+    a = b = c = d = e = f = g = h = broadcast(0.0)
+    for j in range(len(panel)):
+        row = load(panel[j], 0)
+        a, b = fma(rows[0, j], row, a), fma(rows[1, j], row, b)
+        c, d = fma(rows[2, j], row, c), fma(rows[3, j], row, d)
+        e, f = fma(rows[4, j], row, e), fma(rows[5, j], row, f)
+        g, h = fma(rows[6, j], row, g), fma(rows[7, j], row, h)
+    return a, b, c, d, e, f, g, h
 
 
 @kernel

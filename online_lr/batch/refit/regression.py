@@ -18,20 +18,17 @@ class Regression:
     def __init__(self, settings: Settings, width: int, spool: Spool) -> None:
         self._settings, self._width = settings, width
         self.moments, self.spool = Moments(settings, width), spool
+        self._kept = ["key", "y", "time", *["weight"] * bool(settings.weight)]
 
     def add(self, steps: Array, x: Floats, chosen: Array) -> None:
         """Keep the chosen steps for a second pass. Those not held back are fitted."""
-        if not chosen.all():
+        if np.count_nonzero(chosen) < len(chosen):
             steps, x = steps[chosen], x[chosen]
         if len(steps):
-            columns, halvings = np.ascontiguousarray(x.T), np.zeros(len(steps))
-            fitted = slice(None) if steps["flag"].max() <= Flag.JUMP else steps["flag"] <= Flag.JUMP
-            halvings[fitted] = self.moments.add(
-                steps[fitted], np.ascontiguousarray(columns[:, fitted])
-            )
-            names = ("key", "y", "time", *["weight"] * bool(self._settings.weight))
-            known = {name: steps[name] for name in names}
-            self.spool.add(columns, known | {"halvings": halvings})
+            flags, halvings = steps["flag"], np.zeros(len(steps))
+            fitted = flags <= Flag.JUMP if np.count_nonzero(flags) else slice(None)
+            halvings[fitted] = self.moments.add(steps[fitted], x[fitted].T)
+            self.spool.add(x.T, {name: steps[name] for name in self._kept} | {"halvings": halvings})
 
     def latest(self, window: Span, spool: Spool) -> "Regression":
         """Of only each key's last records, which go to another `spool`."""
@@ -48,7 +45,7 @@ class Regression:
 
     def fit(self) -> Fit:
         """Of the records so far."""
-        how, totals = self._settings, self.moments.totals[: self.moments.keys]
+        how, totals = self._settings, self.moments.totals
         most = totals["learned"].max(initial=0)
         if most < (parameters := self._width + how.intercept) and not how.ridge:
             raise UsageError(f"Too few records: {most} cannot settle {parameters} coefficients.")
