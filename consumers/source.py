@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import RunError, UsageError
 
@@ -93,6 +95,10 @@ class Block(ABC):
     def locate(self, indices: Array) -> dict[str, Any]:
         """Columns that tell a program where these messages are."""
         return {"place": [self.place(index) for index in indices]}
+
+    def epochs(self, indices: Array) -> Array:
+        """Where a log has been cut, the messages that reuse its places have higher ones."""
+        return np.zeros(len(indices), np.int64)
 
 
 class Source(ABC):

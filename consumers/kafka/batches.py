@@ -10,7 +10,7 @@ from online_lr.utils.binary import zigzag
 from online_lr.utils.jit import kernel
 
 PLACES = ("key_at", "key_size", "value_at", "value_size")
-MESSAGE = np.dtype([(name, "i8") for name in ("offset", "timestamp", *PLACES, "end")])
+MESSAGE = np.dtype([(name, "i8") for name in ("offset", "epoch", "timestamp", *PLACES, "end")])
 """Where a message's key and value are in a buffer. A size of -1 is null. Its headers come last."""
 
 
@@ -33,15 +33,16 @@ class Fetched:
 def index(payloads: list[memoryview], heads: list[Any], first: int) -> tuple[Array, Array] | None:
     """A buffer, and its messages from the offset `first` on. None if the batches are corrupt.
 
-    A head is a batch's size, count, first offset, first time, and the time of appending or -1.
+    A head is a batch's size, count, leader epoch, first offset, first time, and the time of
+    appending or -1.
     """
     if not all(0 <= count <= size for size, count, *_ in heads):
         return None
     buffer = np.frombuffer(bytearray().join(payloads), np.uint8)
     messages = np.empty(sum(head[1] for head in heads), MESSAGE)
-    if not _locate(buffer, np.array(heads, np.int64).reshape(-1, 5), messages):
+    if not _locate(buffer, np.array(heads, np.int64).reshape(-1, 6), messages):
         return None
-    if heads and heads[0][2] < first:
+    if heads and heads[0][3] < first:
         messages = messages[np.searchsorted(messages["offset"], first) :]
     return buffer, messages
 
@@ -92,7 +93,7 @@ def _find_header(
 def _locate(buffer: Array, batches: Array, messages: Array) -> bool:
     """Walk the records of Kafka's message format 2. False if they do not fit their batches."""
     at = row = 0
-    for size, count, offset, time, appended in batches:
+    for size, count, epoch, offset, time, appended in batches:
         end = at + size
         for _ in range(count):
             message, row = messages[row], row + 1
@@ -103,7 +104,7 @@ def _locate(buffer: Array, batches: Array, messages: Array) -> bool:
             delta, at = zigzag(buffer, at + 1, after)  # The first byte is unused.
             message.timestamp = appended if appended >= 0 else time + delta
             delta, at = zigzag(buffer, at, after)
-            message.offset = offset + delta
+            message.offset, message.epoch = offset + delta, epoch
             message.key_size, message.key_at = zigzag(buffer, at, after)
             if message.key_size > after - message.key_at:
                 return False

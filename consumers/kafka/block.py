@@ -97,3 +97,6 @@ class MessageBlock(Block):
             found["topic"] = np.array([topic for topic, _ in self._places], str)[which]
         found["partition"] = np.array([number for _, number in self._places], int)[which]
         return found | {"offset": self.offsets[indices]}
+
+    def epochs(self, indices: Array) -> Array:
+        return self._messages["epoch"][indices]

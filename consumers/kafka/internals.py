@@ -65,7 +65,7 @@ class _BulkRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
                 batch._maybe_uncompress()
                 payloads.append(payload := memoryview(batch._buffer)[batch._pos :])
                 appended = batch.max_timestamp if batch.timestamp_type else -1
-                first = batch.base_offset, batch.first_timestamp
+                first = batch.leader_epoch, batch.base_offset, batch.first_timestamp
                 heads.append((len(payload), batch.records_count, *first, appended))
                 if (size := size + len(payload)) >= 2 * BLOCK_BYTES:  # Well compressed data.
                     yield self._index(payloads, heads)

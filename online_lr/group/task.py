@@ -9,7 +9,7 @@ from functools import partial
 from kafka import TopicPartition
 
 from consumers.kafka.cluster import Cluster
-from consumers.kafka.subscription import by_place, spell
+from consumers.kafka.subscription import spell
 from online_lr.checkpoint.contents import Checkpoint, saved_settings
 from online_lr.group.changelog import Changelog
 from online_lr.group.manifest import Agreement, Manifest
@@ -73,9 +73,7 @@ class PartitionTask(threading.Thread):
                 self._extra = saved.extra
                 topic = self._settings.output_topic
                 sent = None if self._settings.new_source and self._has_moved(saved) else sent
-                self._sink = sink = TopicSink(
-                    changelog.producer, topic or "", sent, self._offset(saved)
-                )
+                self._sink = sink = TopicSink(changelog.producer, topic or "", sent)
                 store = Store(
                     partial(self._write, changelog),
                     sink=sink,
@@ -102,9 +100,6 @@ class PartitionTask(threading.Thread):
         self._is_lost |= is_lost
         self._job.stop.set()
 
-    def _offset(self, checkpoint: Checkpoint) -> int:
-        return by_place(checkpoint.position).get(self.place, 0) if checkpoint.position else 0
-
     def _check_ours(self) -> None:
         if self._is_lost:
             raise RunError("the group has given it to another worker")
@@ -115,7 +110,7 @@ class PartitionTask(threading.Thread):
 
     def _write(self, changelog: Changelog, checkpoint: Checkpoint) -> None:
         self._check_ours()
-        self._sink.checkpointed(self._offset(checkpoint))
+        self._sink.checkpointed()
         # Settings that have read records bind the group, until they are amended.
         if (dialect := checkpoint.dialects.get(0)) and not self._manifest.revision:
             settings = checkpoint.settings

@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from online_lr.utils.arrays import Array
+
 PLAIN_TEXT = re.compile(r"(?!.*null)[A-Za-z0-9][-A-Za-z0-9_:./+ ]*")
 """It needs no quotes and no escapes, and no spreadsheet would run it."""
 PLAIN_SIZE = 1e15
@@ -19,6 +21,9 @@ _json = msgspec.json.Encoder()
 class Table:
     """polars takes a third of a millisecond to write even one row. So a few `plain` rows come as
     lists too, which give the same bytes, and their frame is made only if it is asked for."""
+
+    epochs: Array
+    """Of the rows' messages, once they are `beside` their places."""
 
     def __init__(
         self, make: Callable[[], pl.DataFrame], names: list[str], plain: list[list[Any]] | None
@@ -36,15 +41,17 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame if self.plain is None else self.plain)
 
-    def beside(self, columns: Mapping[str, Any]) -> "Table":
-        """With more columns, for JSON."""
+    def beside(self, columns: Mapping[str, Any], epochs: Array) -> "Table":
+        """With the columns that say where the rows' messages are, for JSON."""
         plain = None
         if self.plain is not None:
             more = zip(*(np.asarray(each).tolist() for each in columns.values()), strict=True)
             plain = [[*row, *cells] for row, cells in zip(self.plain, more, strict=True)]
-        return Table(
+        table = Table(
             lambda: self.frame.hstack(pl.DataFrame(columns)), [*self.names, *columns], plain
         )
+        table.epochs = epochs
+        return table
 
     def json_lines(self) -> list[bytes]:
         if self.plain is not None:

@@ -8,6 +8,7 @@ from online_lr.outputs.messages import Messages
 from online_lr.outputs.producer import Producer
 from online_lr.outputs.sink import Sink
 from online_lr.outputs.table import Table
+from online_lr.utils.arrays import Array
 
 
 class Sent(NamedTuple):
@@ -15,38 +16,27 @@ class Sent(NamedTuple):
 
     offset: int
     item: int
+    epoch: int
+    """Its leader epoch. A record of a later one is new, even if a cut log has reused its offset."""
 
 
 class TopicSink(Sink):
     """Rows as JSON messages, keyed by symbol."""
 
-    def __init__(
-        self, producer: Producer, topic: str, sent: Sent | None = None, start: int = 0
-    ) -> None:
-        """The records from the offset `start` up to the one that was `sent` are being learned
-        again, and their predictions are not repeated."""
-        self._producer, self._topic, self._before, self._start = producer, topic, sent, start
+    def __init__(self, producer: Producer, topic: str, sent: Sent | None = None) -> None:
+        """The records up to the one that was `sent` may be learned again, and their predictions
+        are not repeated."""
+        self._producer, self._topic, self._before = producer, topic, sent
         self.sent = sent
-        """Where that is ahead of the last checkpoint."""
+        """Where that may be ahead of the last checkpoint."""
 
-    def checkpointed(self, offset: int) -> None:
-        self._see(offset)
+    def checkpointed(self) -> None:
         self.sent = self._before
 
-    def _see(self, offset: int) -> None:
-        if offset < self._start:  # The log was cut, so those offsets are now other records'.
-            self._before = None
-
-    def _unsent(self, rows: pl.DataFrame) -> pl.DataFrame:
-        self._see(rows["offset"][0])
-        if not (last := self._before):
-            return rows
-        offset, item = pl.col("offset"), pl.col("item") if "item" in rows.columns else pl.lit(0)
-        return rows.filter((offset > last.offset) | ((offset == last.offset) & (item > last.item)))
-
     def write(self, rows: Table) -> None:
+        epochs = rows.epochs
         if self._before and len(rows):
-            rows = Table.of(self._unsent(rows.frame))
+            rows = Table.of(_after(self._before, rows.frame, epochs))
         if not len(rows):
             return
         # A constant key keeps the predictions of a single model in one partition, in order.
@@ -62,7 +52,14 @@ class TopicSink(Sink):
         last = dict(
             zip(rows.names, rows.plain[-1] if rows.plain else rows.frame.row(-1), strict=True)
         )
-        self._before, self.sent = None, Sent(last.get("offset", -1), last.get("item", 0))
+        self._before = None
+        self.sent = Sent(last.get("offset", -1), last.get("item", 0), int(epochs[-1]))
 
     def sync(self) -> None:
         self._producer.flush()
+
+
+def _after(sent: Sent, rows: pl.DataFrame, epochs: Array) -> pl.DataFrame:
+    offset, item = pl.col("offset"), pl.col("item") if "item" in rows.columns else pl.lit(0)
+    is_later = (offset > sent.offset) | ((offset == sent.offset) & (item > sent.item))
+    return rows.filter(is_later | pl.Series(epochs > sent.epoch))

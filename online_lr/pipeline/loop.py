@@ -162,11 +162,11 @@ class Loop(Generic[E]):
             if settings.output:
                 sinks["output"].write(rows)
             if settings.output_topic:
-                places = batch.block.locate(batch.messages[records])
+                places = batch.block.locate(messages := batch.messages[records])
                 if self._job.among_topics:
                     places = {"topic": np.full(len(records), batch.block.name)} | places
                 places |= {} if batch.items is None else {"item": batch.items[records]}
-                sinks["topic"].write(rows.beside(places))
+                sinks["topic"].write(rows.beside(places, batch.block.epochs(messages)))
 
     def result(self, most: int | None = None) -> Result[Any]:
         return self.model.result(most) if self.model else self._saved.result()

@@ -179,6 +179,25 @@ def test_an_unclean_election_stops_the_run_and_all_that_followed_can_be_learned(
     assert cli(f"{command} --new-source")["records"] == 2300
 
 
+def test_a_group_publishes_the_records_that_reuse_a_cut_logs_offsets(cli, spawn, cluster, topic):
+    """The log is cut between its checkpoint and its last prediction, while the worker is dead."""
+    unsafe = {"min.insync.replicas": "1", "unclean.leader.election.enable": "true"}
+    topic.create_on([[0, 1]], **unsafe).send(frame(100))
+    group, out = f"{topic.name}-group", f"{topic.name}-out"
+    command = f"kafka {topic.words} --target y --group {group} --output-topic {out}"
+    assert cli(f"{command} --stop-at-end")["records"] == 100
+    cluster.brokers[1].stop(signal.SIGTERM)
+    worker = spawn(f"{command} --session-timeout 6s --checkpoint-every 1h")
+    topic.send(frame(50, seed=1))
+    until(lambda: len(topic.read(out)) == 150, 60)
+    worker.kill()
+    with stopped(cluster.brokers[0], topic):
+        cluster.brokers[1].start()
+        topic.send(new := frame(80, seed=2))
+    assert cli(f"{command} --stop-at-end")["records"] == 180
+    assert [json.loads(each.value)["y"] for each in topic.read(out)[150:]] == new["y"].to_list()
+
+
 def test_a_group_drains_a_backlog_under_a_quota(cli, spawn, cluster, topic, login):
     ticks(50_000, SYMBOLS).write_csv("feed.csv")
     cli(f"replay feed.csv {TASK} --output whole.csv")

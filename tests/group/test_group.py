@@ -90,7 +90,7 @@ def test_predictions_come_out_ahead_of_the_state_and_are_not_repeated(cli, spawn
     assert records(cli, topic) <= 100
     # This note is part of format 2.
     note = topic.read(f"{topic.name}-group.online-lr.state")[-1]
-    assert (note.key, note.value) == (b"sent", b"[599,0]")
+    assert (note.key, note.value) == (b"sent", b"[599,0,0]")
 
     topic.send(feed[600:], "symbol")
     result = cli(f"{command} --stop-at-end --checkpoint-every 150")

@@ -1,6 +1,7 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -8,16 +9,18 @@ from online_lr.outputs.table import Table
 from online_lr.outputs.topic import Sent, TopicSink
 
 
-@pytest.mark.parametrize(("first", "published"), [(10, range(15, 20)), (6, range(6, 20))])
-def test_only_predictions_that_are_really_out_are_left_out(first, published):
-    """Where the records begin before the checkpoint's offset, the log has been cut."""
+@pytest.mark.parametrize("cut", [11, 14, 15, 17])
+def test_only_predictions_that_are_really_out_are_left_out(cut):
+    """From the `cut` on, the offsets are those of a later leader."""
     values = []
     producer = SimpleNamespace(send_all=lambda _, messages: values.extend(v for _, v in messages))
-    sink = TopicSink(producer, "out", Sent(14, 0), start=10)
-    sink.checkpointed(first)
-    assert sink.sent == (Sent(14, 0) if first == 10 else None)
-    for start in range(first, 20, 2):
-        sink.write(Table.of(pl.DataFrame({"offset": [start, start + 1]})))
-    assert [json.loads(each)["offset"] for each in values] == list(published)
-    sink.checkpointed(20)
+    sink = TopicSink(producer, "out", Sent(14, 0, 3))
+    sink.checkpointed()
+    assert sink.sent == Sent(14, 0, 3)
+    for offsets in np.arange(10, 20).reshape(-1, 2):
+        rows = Table.of(pl.DataFrame({"y": [1.0, 2.0]}))
+        sink.write(rows.beside({"offset": offsets}, 3 + (offsets >= cut)))
+    assert [json.loads(each)["offset"] for each in values] == list(range(min(cut, 15), 20))
+    assert sink.sent == Sent(19, 0, 4)
+    sink.checkpointed()
     assert sink.sent is None

@@ -82,7 +82,7 @@ def test_the_bulk_reader_gives_what_the_stock_one_does(topic, codec):
 
 def test_mangled_batches_are_never_read_out_of_bounds():
     record = bytes([22, 0, 2, 4, 2]) + b"k" + bytes([8]) + b"abcd" + bytes([0])
-    table, chance = np.array([(3 * len(record), 3, 0, 0, -1)]), random.Random(0)
+    table, chance = np.array([(3 * len(record), 3, 0, 0, 0, -1)]), random.Random(0)
     outcomes = set()
     for _ in range(3000):
         buffer, messages = (
