@@ -2,11 +2,13 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners import scores
-from online_lr.pipeline.frozen import Freezer
+from online_lr.pipeline.frozen import Freezer, Frozen
 from online_lr.pipeline.job import Job
+from online_lr.pipeline.model import Target
 from online_lr.pipeline.session import read_whole
 from online_lr.schema.results import Predicted, PredictedFile, extended
 from online_lr.settings import Settings
@@ -17,13 +19,13 @@ log = logging.getLogger(__name__)
 
 
 def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> Predicted:
-    """With `carry_on`, the file follows the checkpoint's feed, and lags reach back into that. With
-    several targets, the figures are the first one's."""
+    """With `carry_on`, the file follows the checkpoint's feed, and lags reach back into that."""
     settings = replace(settings, **{name: getattr(saved.settings, name) for name in MODEL_OPTIONS})
     freezer = Freezer(saved, settings, carry_on)
-    first = read_whole(job, freezer.start, freezer.build, freezer.choose)[0].targets[0]
-    frozen, counts = first.estimator, first.counts
-    if not frozen.predicted:
+    targets = read_whole(job, freezer.start, freezer.build, freezer.choose)[0].targets
+    files = {each.columns.target: _figures(each) for each in targets}
+    frozen, counts = targets[0].estimator, targets[0].counts
+    if not any(each.predicted for each in files.values()):
         causes = [*counts.skipped, *(["unknown key"] if frozen.unknown else [])]
         problem = f"Nothing could be predicted from {counts.records:,} records: {listed(causes)}."
         if "warming up" in causes:
@@ -31,8 +33,15 @@ def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> 
         raise UsageError(problem)
     if frozen.unknown:
         log.warning("%s records get no prediction: their key has no model.", f"{frozen.unknown:,}")
+    first, *others = files.values()
+    file = extended(first, PredictedFile, targets=files) if others else first
+    return extended(saved.result(), Predicted, file=file)
+
+
+def _figures(target: Target[Frozen]) -> PredictedFile:
+    frozen = target.estimator
     # With one record for each key there are no baselines, but there are still errors.
     sums = frozen.bank.scores if frozen.bank.scores["scored"].any() else frozen.bank.spare_scores
-    scored, errors = int(sums["scored"].sum()), scores.overall(sums)
-    file = PredictedFile(counts.records, frozen.predicted, frozen.unknown, scored, **errors)
-    return extended(saved.result(), Predicted, file=file)
+    errors: dict[str, Any] = scores.overall(sums)
+    counts = target.counts.records, frozen.predicted, frozen.unknown, int(sums["scored"].sum())
+    return PredictedFile(*counts, **errors)

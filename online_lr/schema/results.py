@@ -234,6 +234,8 @@ class PredictedFile(Value, frozen=True):
     mae: float
     baseline_rmse: float
     mean_rmse: float
+    targets: "dict[str, PredictedFile] | None" = None
+    """The figures of each, where there are several. Those above are the first one's."""
 
 
 class Predicted(Result[OnlineModel], frozen=True, kw_only=True):

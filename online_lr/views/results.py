@@ -149,16 +149,14 @@ def refit(result: Refit) -> Parts:
 
 
 def predict(result: Predicted) -> Parts:
-    file = result.file
-    text = f"Predicted {file.predicted:,} of {file.records:,} records."
-    if not math.isnan(file.rmse):
-        text += f" RMSE over {file.scored:,} of them: {number(file.rmse, 4)}"
-        text += (
-            f", {words.skill(file.rmse, file.baseline_rmse, file.mean_rmse)}."
-            if file.baseline_rmse > 0
-            else "."
-        )
-    yield line(text)
+    for target, file in (result.file.targets or {"": result.file}).items():
+        text = f"Predicted {file.predicted:,} of {file.records:,} records."
+        if not math.isnan(file.rmse):
+            text += f" RMSE over {file.scored:,} of them: {number(file.rmse, 4)}"
+            if file.baseline_rmse > 0:
+                text += f", {words.skill(file.rmse, file.baseline_rmse, file.mean_rmse)}"
+            text += "."
+        yield line(f"{target}: {text}" if target else text)
 
 
 def publish(result: Published) -> Parts:
