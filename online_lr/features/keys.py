@@ -13,6 +13,8 @@ from online_lr.utils.errors import UsageError, shorten
 if TYPE_CHECKING:
     import polars as pl
 
+    from online_lr.schema.labels import Labels
+
 log = logging.getLogger(__name__)
 
 
@@ -37,25 +39,22 @@ class Keys:
     def get(self, name: str) -> int | None:
         return self._numbers.get(name)
 
-    def find(self, keys: "pl.Series") -> Array:
+    def find(self, keys: "Labels") -> Array:
         """Each key's number, or -1."""
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
             import polars as pl
 
             if self._known is None or len(self._known.categories) < len(self):
                 self._known = pl.Enum(self.names)
-            found = keys.cast(self._known, strict=False).to_physical().cast(pl.Int32)
+            found = keys.series.cast(self._known, strict=False).to_physical().cast(pl.Int32)
             return (found.fill_null(-1) if found.has_nulls() else found).to_numpy(writable=True)
         return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
 
-    def number(self, keys: "pl.Series") -> Array:
+    def number(self, keys: "Labels") -> Array:
         """Each key's number. New keys get new ones."""
-        if len(keys) < 50 and None not in (known := [*map(self._numbers.get, keys.to_list())]):
-            self.latest = np.array(known, np.int32)
-            return self.latest
         numbers = self.latest = self.find(keys)
         if len(new := (numbers < 0).nonzero()[0]):
-            for key in keys.gather(new).unique(maintain_order=True):
+            for key in keys[new].series.unique(maintain_order=True):
                 if len(self) >= self._most:
                     raise UsageError(
                         f"Key {shorten(key, 40)!r} is one more than the limit of {self._most:,}. "
@@ -64,7 +63,7 @@ class Keys:
                     )
                 self._numbers[key] = len(self)
                 self._look_for_twin(key)
-            numbers[new] = self.find(keys.gather(new))
+            numbers[new] = self.find(keys[new])
         return numbers
 
     def _look_for_twin(self, key: str) -> None:

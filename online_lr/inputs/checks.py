@@ -48,7 +48,7 @@ class FileChecks:
             and batch.records.stamps is not None
             and len(batch)
         ):
-            self._check_order(batch, batch.records.stamps)
+            self._check_order(batch, batch.records.stamps.series)
 
     def _warn(self, subject: str, message: str) -> None:
         if subject not in self._said:
@@ -75,7 +75,7 @@ class FileChecks:
         if not len(rows) or (found := self._times(batch, stamps.gather(rows))) is None:
             return
         keys = batch.records.keys
-        symbols = [None] * len(rows) if keys is None else keys.gather(rows).to_list()
+        symbols = [None] * len(rows) if keys is None else keys[rows].to_list()
         behind, weight = 0, len(batch) / len(rows)
         # A few times from the far future must not put all the others behind.
         low, high = np.quantile(

@@ -15,6 +15,7 @@ from online_lr.inputs.formats.sniffer import HEAD_LINES, Content
 from online_lr.inputs.trickle import FEW, Trickle
 from online_lr.schema.counts import Reason
 from online_lr.schema.dialect import Dialect, Names
+from online_lr.schema.labels import Labels
 from online_lr.schema.records import Columns, Records
 from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
@@ -79,9 +80,11 @@ class Parser:
         values, faults, reasons = cells.values, cells.faults, cells.reasons
         if repeats := self._repeats:
             values, faults = values[:, repeats], None if faults is None else faults[:, repeats]
-        records = Records(values, reasons, faults, self._keys(cells.texts, reasons))
+        keys = self._keys(cells.texts, reasons)
+        records = Records(values, reasons, faults, None if keys is None else Labels(keys))
         if self._time:
-            records.stamps, records.times = self._times(cells.texts, reasons)
+            stamps, records.times = self._times(cells.texts, reasons)
+            records.stamps = Labels(stamps)
         text = block.line if isinstance(data, bytes | pl.DataFrame) else data.line
         for row in np.flatnonzero(reasons == Reason.CONTROL_MESSAGE) if self._signs else ():
             message = text(int(row if cells.owners is None else cells.owners[row]))

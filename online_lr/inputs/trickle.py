@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ import polars as pl
 from online_lr.inputs.formats import times
 from online_lr.inputs.formats.cells import CellReader
 from online_lr.schema.dialect import EPOCH
+from online_lr.schema.labels import Labels
 from online_lr.schema.records import Records
 from online_lr.utils.arrays import LARGEST, Array
 
@@ -41,27 +42,6 @@ _1970, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1
 
 class Doubt(ValueError):
     """The block is not plain. Any other `ValueError` says the same."""
-
-
-class FewTexts:
-    """Stands in for a polars Series, which is made only if more than the list is asked for."""
-
-    dtype = pl.String()
-
-    def __init__(self, texts: list[Any]) -> None:
-        self._texts = texts
-
-    def __len__(self) -> int:
-        return len(self._texts)
-
-    def to_list(self) -> list[Any]:
-        return self._texts
-
-    def __getitem__(self, rows: Any) -> Any:
-        return pl.Series("", self._texts, pl.String)[rows]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self[:], name)
 
 
 class Trickle:
@@ -98,14 +78,14 @@ class Trickle:
             verdicts = [*map(self._verdict, *(texts[name] for name in self._labels))]
             records.reasons[:] = [reason for _, reason in verdicts]
             if verdicts[0][0] is not None:
-                records.keys = cast(pl.Series, FewTexts([key for key, _ in verdicts]))
+                records.keys = Labels([key for key, _ in verdicts])
         if self._time:
             stamps = texts[self._time[0]]
             if self._time[1:] or not all(
                 type(each) is str and _STAMP.fullmatch(each) for each in stamps
             ):
                 raise Doubt
-            records.stamps = cast(pl.Series, FewTexts(stamps))
+            records.stamps = Labels(stamps)
             records.times = self._times(stamps) if self._needs_times else None
         return records, owners
 

@@ -24,10 +24,12 @@ class History:
     def __call__(self, records: Records) -> Records:
         if records.stamps is None or not len(records):
             return records
-        self._sample = records.stamps.gather_every(len(records) // 200 + 1)
-        last = records[_start_of_last_times(records.stamps, records.keys) :]
-        rows = pl.DataFrame({"stamp": last.stamps}).with_columns(key=_keys(last), count=1)
-        self._parts.append(_last_of_each(rows.filter(last.reasons == Reason.NONE)))
+        stamps, keys = records.stamps.series, records.keys.series if records.keys else None
+        self._sample = stamps.gather_every(len(records) // 200 + 1)
+        start = _start_of_last_times(stamps, keys)
+        rows = pl.DataFrame({"stamp": stamps[start:]})
+        rows = rows.with_columns(key=pl.lit("") if keys is None else keys[start:], count=1)
+        self._parts.append(_last_of_each(rows.filter(records.reasons[start:] == Reason.NONE)))
         if len(self._parts) > MOST_PARTS:
             self._parts = [_last_of_each(pl.concat(self._parts))]
         return records
@@ -61,7 +63,7 @@ class Overlap:
             return records
         found = records.times
         if found is None:
-            found = _times(records.stamps, records.stamps.head(200), self._dates)
+            found = _times(stamps := records.stamps.series, stamps.head(200), self._dates)
         reasons = records.reasons.copy()
         for row in np.flatnonzero((reasons == Reason.NONE) & (found != times.NO_TIME)).tolist():
             if (key := keys[row]) in self._ends:
@@ -76,10 +78,6 @@ def _start_of_last_times(stamps: pl.Series, keys: pl.Series | None) -> int:
     """A row from which on each key has all its records of its last time. Grouping all is slow."""
     start = len(stamps) - 1 - (0 if keys is None else keys.reverse().arg_unique()[-1])
     return 0 if start < MARGIN or stamps[start - MARGIN] == stamps[start] else int(start - MARGIN)
-
-
-def _keys(records: Records) -> pl.Series | pl.Expr:
-    return pl.lit("") if records.keys is None else records.keys
 
 
 def _last_of_each(rows: pl.DataFrame) -> pl.DataFrame:

@@ -104,7 +104,7 @@ class Rows:
         labels: dict[str, list[Any]] = {}
         for name, cells in (("time", records.stamps), ("key", records.keys)):
             if cells is not None and not self._settings.join:
-                if not isinstance(cells.dtype, pl.String):
+                if not cells.are_text:
                     return None
                 labels[name] = [*map(cells.to_list().__getitem__, layout.records.tolist())]
         if targets := self._targets:
@@ -128,7 +128,7 @@ class Rows:
         if self._settings.join:  # A row may come out with a later message than its own.
             return [pl.Series("time", times).cast(pl.Datetime("us", "UTC"))]
         return [
-            (cells if are_all else cells[rows]).alias(name)
+            (cells if are_all else cells[rows]).series.alias(name)
             for name, cells in {"time": records.stamps, "key": records.keys}.items()
             if cells is not None
         ]

@@ -9,7 +9,7 @@ from online_lr.schema.counts import Reason
 from online_lr.utils.arrays import Array, Floats
 
 if TYPE_CHECKING:
-    import polars as pl
+    from online_lr.schema.labels import Labels
 
 
 HistoryEnds: TypeAlias = dict[str, tuple[int, int]]
@@ -59,8 +59,8 @@ class Records:
     """What is wrong with each record as a whole."""
     faults: Array | None = None
     """What is wrong with each of the values, unless nothing is."""
-    keys: "pl.Series | None" = None
-    stamps: "pl.Series | None" = None
+    keys: "Labels | None" = None
+    stamps: "Labels | None" = None
     """The times, as the feed spells them."""
     times: Array | None = None
     """Microseconds since 1970, if the run is timed."""

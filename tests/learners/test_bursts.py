@@ -7,6 +7,7 @@ import pytest
 from online_lr import OnlineRegressor
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import Model
+from online_lr.schema.labels import Labels
 from online_lr.schema.records import Columns, Records
 from online_lr.settings.options import from_python
 from tests.support import hedged, rmse, rows_of, walk
@@ -35,7 +36,7 @@ def records(x, y, keyed=False):
     if not keyed:
         return Records(np.c_[x, y], np.zeros(len(y), np.uint8))
     values = np.c_[x, y, *hedged(len(y), seed=99)].reshape(-1, 2)
-    return Records(values, np.zeros(len(values), np.uint8), keys=pl.Series(["A", "B"] * len(y)))
+    return Records(values, np.zeros(len(values), np.uint8), keys=Labels(["A", "B"] * len(y)))
 
 
 def learn(x, y, features, options):

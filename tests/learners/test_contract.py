@@ -10,6 +10,7 @@ from online_lr import OnlineRegressor
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.learners.base import find
 from online_lr.pipeline.model import Model
+from online_lr.schema.labels import Labels
 from online_lr.schema.records import Columns, Records
 from online_lr.settings.options import LEARNERS, from_python
 from tests.support import frame, rmse, rows_of, steady, theta
@@ -40,7 +41,7 @@ def feed(width, count=900):
     random, (x, y) = np.random.default_rng(width), steady(count, width)
     y[random.integers(count, size=9)], y[random.integers(300, count, 3)] = np.nan, 1e4
     keys = pl.Series(random.choice(["A", "B", "C"], count))
-    return Records(np.c_[x, y], np.zeros(count, np.uint8), keys=keys)
+    return Records(np.c_[x, y], np.zeros(count, np.uint8), keys=Labels(keys))
 
 
 @crossed
@@ -60,7 +61,7 @@ def test_each_key_learns_as_it_would_alone(learner, width, options):
     records = feed(width)
     together, alone = (new_model(learner, width, options) for _ in range(2))
     expected = rows_of(together, records).filter(key="B")
-    assert rows_of(alone, records[np.flatnonzero(records.keys == "B")]).equals(expected)
+    assert rows_of(alone, records[np.flatnonzero(records.keys.series == "B")]).equals(expected)
     assert alone.result().as_json()["models"] == together.result().as_json()["models"][1:2]
 
 
@@ -69,7 +70,7 @@ def test_theta_gives_the_next_prediction(learner, width, options):
     records, model = feed(width), new_model(learner, width, options)
     model.update(records)
     x = np.linspace(-1, 1, width)
-    asked = Records(np.array([[*x, 4.0]]), np.zeros(1, np.uint8), keys=pl.Series(["A"]))
+    asked = Records(np.array([[*x, 4.0]]), np.zeros(1, np.uint8), keys=Labels(["A"]))
     before, prediction = model.result(), rows_of(model, asked)["prediction"][0]
     # A record first labels an earlier forecast, and its own may lean on its target too.
     terms = theta((model.result() if "horizon" in options else before).models[0])

@@ -17,15 +17,17 @@ FEW_BYTES = 50_000
 
 
 class ArrayReader:
-    def __init__(self, dialect: Dialect, values: Sequence[str], texts: Sequence[str]) -> None:
+    def __init__(
+        self, dialect: Dialect, values: Sequence[str], texts: Sequence[str], whole: Typed | None
+    ) -> None:
+        """`whole` reads all these columns, if any type can."""
         self._values, self._texts = values, texts
         self._own = [[n for n in each if not dialect.is_envelope(n)] for each in (values, texts)]
         self._around = [[n for n in each if dialect.is_envelope(n)] for each in (values, texts)]
         self._of_items = replace(dialect, paths={n: path[1:] for n, path in dialect.paths.items()})
-        self._whole = self._envelope = None
-        with suppress(ValueError):
-            self._whole = Typed(dialect, values, texts)
-            if dialect.records[-1] == EACH and self._own[0]:
+        self._whole, self._envelope = whole, None
+        if whole and dialect.records[-1] == EACH and self._own[0]:
+            with suppress(ValueError):
                 self._envelope = Typed(dialect, self._around[0], self._around[1], leaves_items=True)
 
     def __call__(self, messages: list[bytes]) -> tuple[Floats, list[pl.Series], Array]:

@@ -62,10 +62,12 @@ class CellReader:
         )
         self.typed, paths = None, [dialect.paths.get(name, ()) for name in (*numeric, *texts)]
         self._suits_polars = not any(int in map(type, path) for path in paths)
-        self._arrays = ArrayReader(dialect, self.values, self.texts) if dialect.records else None
         if dialect.paths:
             with suppress(ValueError):
                 self.typed = Typed(dialect, self.values, self.texts)
+        self._arrays = (
+            ArrayReader(dialect, self.values, self.texts, self.typed) if dialect.records else None
+        )
         is_plain_table = dialect.format == "table" and dialect.decimal in (".", None)
         is_ordinary = self.values and len(self.values) == len(numeric) and not len(self._markers)
         self.may_be_plain = bool(is_ordinary and (self.typed or is_plain_table))
