@@ -29,6 +29,8 @@ def number(value: Any) -> float:
 
 
 def _floats(values: Any) -> Floats:
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        return np.where(np.ma.getmaskarray(values), math.nan, _floats(np.asarray(values)))
     try:
         return np.require(np.asarray(values, dtype=np.float64), requirements="A")
     except (TypeError, ValueError, OverflowError):
@@ -43,7 +45,7 @@ def features(table: Any) -> tuple[list[Hashable] | None, Floats]:
             f"X needs a row for each record and a column for each feature, not the shape {x.shape}"
         )
     names = list(table.columns) if hasattr(table, "columns") else None
-    if names and len(set(names)) < len(names):
+    if names and len(set(map(str, names))) < len(names):
         raise ValueError("X has two columns of the same name")
     return names, x
 

@@ -15,6 +15,7 @@ from online_lr.batch.refit.spool import Spools
 from online_lr.checkpoint.contents import Checkpoint
 from online_lr.pipeline.model import ReadWhole
 from online_lr.schema.counts import Counts, Reason
+from online_lr.schema.records import Columns
 from online_lr.schema.results import Refit, Result
 from online_lr.schema.steps import STEP
 from online_lr.settings.options import (
@@ -29,7 +30,8 @@ from online_lr.settings.options import (
     names_of,
     take_lists,
 )
-from online_lr.utils.arrays import is_usable, usable_rows
+from online_lr.utils.arrays import Floats, is_usable, usable_rows
+from online_lr.utils.errors import UsageError, listed, plural
 
 CHUNK = 1 << 14
 _FOR_ARRAYS = {
@@ -96,7 +98,7 @@ def _reading(data: Any, settings: Settings) -> ReadWhole:
 
 def _of_arrays(table: Any, targets: Any, settings: Settings) -> Refit:
     if settings.timed:
-        raise ValueError("half_life is a count of records here: arrays have no times")
+        raise ValueError("Arrays have no times, so half_life and window count records here")
     names, x = frames.features(table)
     y = frames.targets(targets, len(x), table)
     columns, counts = frames.columns(names or range(x.shape[1])), Counts(len(x))
@@ -113,7 +115,17 @@ def _of_arrays(table: Any, targets: Any, settings: Settings) -> Refit:
             (steps := room[: len(part)])["y"] = labels
             fitter.run(steps, part, with_thetas=False)
             counts.add_flags(steps["flag"])
-        found = Result.of(
-            counts, columns.target, fitter.results(columns, [], None), settings.learner
-        )
+        try:
+            models = fitter.results(columns, [], None)
+        except UsageError as error:
+            raise UsageError(f"{error}{_why_skipped(x, y, columns)}") from None
+        found = Result.of(counts, columns.target, models, settings.learner)
         return as_refit(fitter, found, columns, [])
+
+
+def _why_skipped(x: Floats, y: Floats, columns: Columns) -> str:
+    gaps = ~is_usable(np.column_stack([x, y]))
+    if not (skipped := int(gaps.any(axis=1).sum())):
+        return ""
+    lacking = [columns.inputs[at] for at in np.flatnonzero(gaps.any(axis=0))]
+    return f" Skipped {plural(skipped)}, for want of a number in: {listed(lacking)}."

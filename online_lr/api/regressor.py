@@ -4,7 +4,6 @@ import os
 import struct
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -30,6 +29,7 @@ from online_lr.settings import Settings
 from online_lr.settings.options import from_python
 from online_lr.utils.arrays import LARGEST, Array, Floats
 from online_lr.utils.errors import UsageError, listed
+from online_lr.utils.threads import THREADS, in_parallel
 
 CHUNK = 4096
 """Records in one call of the kernel: few enough for their results to stay in the cache."""
@@ -182,10 +182,9 @@ class OnlineRegressor(Regressor):
         names, x = self._names.of_table(X)
         self._names.check(names)
         x, predictions = self._names.arrange(names, x), np.empty(len(x))
-        if (threads := min(x.size // VALUES_FOR_A_THREAD, os.cpu_count() or 1)) > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                parts = (np.array_split(each, threads) for each in (x, predictions))
-                list(pool.map(self._bank.predict, *parts))
+        if (threads := min(x.size // VALUES_FOR_A_THREAD, THREADS)) > 1:
+            parts = zip(*(np.array_split(each, threads) for each in (x, predictions)), strict=True)
+            in_parallel([partial(self._bank.predict, *part) for part in parts])
         else:
             self._bank.predict(x, predictions)
         if not hasattr(X, "columns"):

@@ -13,7 +13,7 @@ from online_lr.pipeline.session import read_whole
 from online_lr.schema.results import Predicted, PredictedFile, extended
 from online_lr.settings import Settings
 from online_lr.settings.options import MODEL_OPTIONS
-from online_lr.utils.errors import UsageError, listed
+from online_lr.utils.errors import UsageError, listed, plural
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +24,17 @@ def predict(job: Job, settings: Settings, saved: Checkpoint, carry_on: bool) -> 
     freezer = Freezer(saved, settings, carry_on)
     targets = read_whole(job, freezer.start, freezer.build, freezer.choose)[0].targets
     files = {each.columns.target: _figures(each) for each in targets}
-    frozen, counts = targets[0].estimator, targets[0].counts
+    counts, unknown = targets[0].counts, max(each.estimator.unknown for each in targets)
     if not any(each.predicted for each in files.values()):
-        causes = [*counts.skipped, *(["unknown key"] if frozen.unknown else [])]
-        problem = f"Nothing could be predicted from {counts.records:,} records: {listed(causes)}."
+        causes = [*counts.skipped, *(["unknown key"] if unknown else [])]
+        problem = f"Nothing could be predicted from {plural(counts.records)}: {listed(causes)}."
         if "warming up" in causes:
             problem += " If the file follows the learned feed, add --carry-on."
         raise UsageError(problem)
-    if frozen.unknown:
-        log.warning("%s records get no prediction: their key has no model.", f"{frozen.unknown:,}")
+    for each in targets:
+        if unknown := each.estimator.unknown:
+            whose = f" of {each.columns.target!r}" * (len(targets) > 1)
+            log.warning("No prediction%s for %s: the key has no model.", whose, plural(unknown))
     first, *others = files.values()
     file = extended(first, PredictedFile, targets=files) if others else first
     return extended(saved.result(), Predicted, file=file)

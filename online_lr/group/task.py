@@ -21,7 +21,7 @@ from online_lr.pipeline.loop import Loop
 from online_lr.pipeline.session import Store, session
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
-from online_lr.utils.errors import RunError
+from online_lr.utils.errors import RunError, plural
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +80,7 @@ class PartitionTask(threading.Thread):
                     publish=partial(self._publish, changelog),
                 )
                 with session(job, saved, Checkpoint.bank, store) as loop:
-                    records = f"{saved.counts.records:,}"
-                    log.info("Learning %s, after %s records.", self.title, records)
+                    log.info("Learning %s, after %s.", self.title, plural(saved.counts.records))
                     saved.arrays.clear()  # The model has its own copy.
                     loop.run()
                     self.loop = loop

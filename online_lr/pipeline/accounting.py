@@ -17,7 +17,7 @@ from online_lr.pipeline.model import Model
 from online_lr.schema.counts import Counts, Reason, is_bad
 from online_lr.schema.records import Examples
 from online_lr.utils.arrays import Array
-from online_lr.utils.errors import UsageError, shorten
+from online_lr.utils.errors import UsageError, plural, shorten
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +161,7 @@ class Accounting:
             raise UsageError("There are no records to learn from.")
         whose = f" of {worst.columns.target!r}" * (len(model.targets) > 1)
         raise UsageError(
-            f"Nothing could be learned{whose} from {counts.records:,} records. {cause}".strip()
+            f"Nothing could be learned{whose} from {plural(counts.records)}. {cause}".strip()
         )
 
     def _explain(self, reason: Reason) -> str:

@@ -14,7 +14,7 @@ from online_lr.pipeline.session import Store, session
 from online_lr.schema.results import OnlineModel, Result
 from online_lr.settings import Settings
 from online_lr.settings.options import spell
-from online_lr.utils.errors import UsageError
+from online_lr.utils.errors import UsageError, plural
 from online_lr.utils.files import digest
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def learn(job: Job, settings: Settings) -> Result[OnlineModel]:
             saved.arrays.clear()  # The model has its own copy.
             loop.run()
             if not loop.feed.ended:
-                log.info("Stopped after %s records.", f"{loop.counts.records:,}")
+                log.info("Stopped after %s.", plural(loop.counts.records))
             loop.finish()
             return loop.result()
 
@@ -58,8 +58,7 @@ def _starting_point(folder: Folder, settings: Settings) -> Checkpoint:
         if settings.amend and differences(saved.settings, found[1]):
             folder.pin(found[0])
             log.info("To undo that, use `online-lr rollback %s --to %d`.", folder.path, found[0])
-        records = f"{saved.counts.records:,}"
-        log.info("Resuming from checkpoint %d, after %s records.", found[0], records)
+        log.info("Resuming from checkpoint %d, after %s.", found[0], plural(saved.counts.records))
         if saved.origin == "refit":
             _say_who_carries_on(saved.settings.learner, folder, found[0])
         return saved

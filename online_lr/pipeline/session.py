@@ -22,7 +22,7 @@ from online_lr.pipeline.job import Job
 from online_lr.pipeline.loop import Loop
 from online_lr.pipeline.model import E, Model, Place
 from online_lr.settings import Settings
-from online_lr.utils.errors import RunError, UsageError
+from online_lr.utils.errors import RunError, UsageError, plural
 from online_lr.utils.files import same_file
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def read_whole(
     with session(job, saved, build, None, choose) as loop:
         loop.run()
         if not loop.feed.ended:
-            raise RunError(f"Stopped after {loop.counts.records:,} records, so there is no result.")
+            raise RunError(f"Stopped after {plural(loop.counts.records)}, so there is no result.")
         loop.finish(must_learn=choose is None)
         if not loop.model:
             raise UsageError("There are no records.")

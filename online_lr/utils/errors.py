@@ -42,6 +42,11 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return (", ".join(shown[:most]) or "none") + rest
 
 
+def plural(count: int, noun: str = "record") -> str:
+    """Such as "1 record" or "1,500 records"."""
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 

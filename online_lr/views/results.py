@@ -17,7 +17,7 @@ from online_lr.schema.results import (
     Refit,
     Result,
 )
-from online_lr.utils.errors import listed, shorten
+from online_lr.utils.errors import listed, plural, shorten
 from online_lr.views import words
 from online_lr.views.layout import (
     MOST_COLUMNS,
@@ -150,7 +150,7 @@ def refit(result: Refit) -> Parts:
 
 def predict(result: Predicted) -> Parts:
     for target, file in (result.file.targets or {"": result.file}).items():
-        text = f"Predicted {file.predicted:,} of {file.records:,} records."
+        text = f"Predicted {file.predicted:,} of {plural(file.records)}."
         if not math.isnan(file.rmse):
             text += f" RMSE over {file.scored:,} of them: {number(file.rmse, 4)}"
             if file.baseline_rmse > 0:
@@ -160,8 +160,8 @@ def predict(result: Predicted) -> Parts:
 
 
 def publish(result: Published) -> Parts:
-    left_out = f", and left out {result.broken:,} broken lines" if result.broken else ""
-    yield line(f"Sent {result.sent:,} records to {result.topic}{left_out}.")
+    left_out = f", and left out {plural(result.broken, 'broken line')}" if result.broken else ""
+    yield line(f"Sent {plural(result.sent)} to {result.topic}{left_out}.")
 
 
 def record(result: Recorded) -> Parts:

@@ -20,7 +20,7 @@ from online_lr.schema.results import (
 )
 from online_lr.settings import Settings
 from online_lr.settings.options import SAVED_OPTIONS, describe
-from online_lr.utils.errors import shorten
+from online_lr.utils.errors import plural, shorten
 
 RECENTLY = f"last ~{RECENT} records"
 TEXTBOOK_ERRORS = "Standard errors assume independent errors. On price levels, use refit's."
@@ -66,7 +66,7 @@ def counts(result: Result[Any]) -> str:
         parts.append(f"{sum(skipped.values()):,} skipped ({reasons})")
     if result.waiting:
         parts.append(f"{result.waiting:,} waiting for a label")
-    return f"{result.records:,} records: {', '.join(parts)}"
+    return f"{plural(result.records)}: {', '.join(parts)}"
 
 
 def settings(chosen: Settings) -> str:

@@ -150,6 +150,37 @@ def test_too_few_records(cli):
     assert "3 cannot settle 4" in cli.fails("refit feed.csv --target y")
 
 
+@pytest.mark.parametrize("ridge", [0, 1])
+def test_arrays_with_no_usable_row_are_refused_with_the_cause(ridge):
+    table = frame(20).to_pandas()
+    x, y = table[["a", "b"]], table["y"]
+    with pytest.raises(ValueError, match=r"Too few records: 0 cannot settle 3 coefficients.$"):
+        online_lr.refit(x[:0], y[:0], ridge=ridge)
+    with pytest.raises(ValueError, match=r"Skipped 20 records, for want of a number in: y.$"):
+        online_lr.refit(x, y * np.nan, ridge=ridge)
+    with pytest.raises(ValueError, match=r"a number in: venue.$"):
+        online_lr.refit(x.assign(venue="XLON"), y, ridge=ridge)
+
+
+@pytest.mark.parametrize("method", ["exact", "batch-gd", "sgd"])
+def test_with_no_feature_it_fits_the_mean(method):
+    (model,) = online_lr.refit(np.empty((3, 0)), [1, 2, 6], method=method)["models"]
+    assert model["intercept"] == pytest.approx(3)
+
+
+def test_a_masked_value_is_a_missing_one():
+    x, y = np.ma.masked_equal([[1], [2], [-99], [3], [4]], -99), [3, 5, 0, 7, -99]
+    result = online_lr.refit(x, np.ma.masked_equal(y, -99))
+    assert result["skipped"] == {"missing value": 2}
+    assert result["models"][0]["coefficients"] == pytest.approx({"0": 2})
+
+
+def test_columns_that_would_be_shown_under_one_name_are_refused():
+    table = frame(20).to_pandas()
+    with pytest.raises(ValueError, match="same name"):
+        online_lr.refit(table[["a", "b"]].set_axis([1, "1"], axis=1), table["y"])
+
+
 def test_it_uses_every_valid_record_unless_asked_to_guard(cli):
     x, y = pair(500)
     y[300] = 0

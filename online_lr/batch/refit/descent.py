@@ -53,7 +53,9 @@ class Problem:
         self.hessian += self.penalty[:, None] * np.eye(d)
         self.pull, self._variance = covariance[:, :d, d] * self.scale, covariance[:, d, d]
         curvatures = np.linalg.eigvalsh(self.hessian + ~live[:, None] * np.eye(d))
-        self.flattest, self.steepest = np.maximum(curvatures[:, 0], 1e-300), curvatures[:, -1]
+        # Their mean is 1, which also serves where there is no feature.
+        self.flattest = np.maximum(curvatures.min(axis=1, initial=1), 1e-300)
+        self.steepest = curvatures.max(axis=1, initial=1)
         self._enough = TOLERANCE * np.linalg.norm(self.pull, axis=1)
 
     def gradient(self, theta: Floats) -> Floats:

@@ -10,7 +10,7 @@ from online_lr.schema.steps import STEP, Flag
 from online_lr.settings import Settings
 from online_lr.settings.values import Span
 from online_lr.utils.arrays import Array, Floats
-from online_lr.utils.errors import UsageError
+from online_lr.utils.errors import UsageError, plural
 from online_lr.utils.jit import kernel
 
 
@@ -47,8 +47,10 @@ class Regression:
         """Of the records so far."""
         how, totals = self._settings, self.moments.totals
         most = totals["learned"].max(initial=0)
-        if most < (parameters := self._width + how.intercept) and not how.ridge:
-            raise UsageError(f"Too few records: {most} cannot settle {parameters} coefficients.")
+        parameters = self._width + how.intercept
+        if not most or (most < parameters and not how.ridge):
+            unsettled = plural(parameters, "coefficient")
+            raise UsageError(f"Too few records: {most} cannot settle {unsettled}.")
         solution = self.moments.solve(how.ridge)
         if how.method == "exact":
             return Fit.exact(how, solution)
