@@ -17,7 +17,8 @@ def worker(topic):
     ("suffix", "config"), [("state", "cleanup.policy"), ("registry", "retention.ms")]
 )
 def test_a_topic_that_would_delete_the_state_is_refused(cli, topic, suffix, config):
-    Topic(topic.create().address, f"{topic.name}-group.online-lr.{suffix}").create().close()
+    own = Topic(topic.create().address, f"{topic.name}-group.online-lr.{suffix}")
+    own.create(**{"retention.ms": "604800000"}).close()
     assert f"Set {config}=" in cli.fails(worker(topic))
 
 
