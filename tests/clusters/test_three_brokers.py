@@ -182,12 +182,14 @@ def test_an_unclean_election_stops_the_run_and_all_that_followed_can_be_learned(
 def test_a_group_publishes_the_records_that_reuse_a_cut_logs_offsets(cli, spawn, cluster, topic):
     """The log is cut between its checkpoint and its last prediction, while the worker is dead."""
     unsafe = {"min.insync.replicas": "1", "unclean.leader.election.enable": "true"}
-    topic.create_on([[0, 1]], **unsafe).send(frame(100))
+    topic.create_on([[0, 1]], **unsafe).send(frame(100)[:60])
     group, out = f"{topic.name}-group", f"{topic.name}-out"
-    command = f"kafka {topic.words} --target y --group {group} --output-topic {out}"
-    assert cli(f"{command} --stop-at-end")["records"] == 100
+    command = f"kafka {topic.words} --target y --learner rls --group {group} --output-topic {out}"
+    assert cli(f"{command} --stop-at-end")["records"] == 60
+    topic.send(frame(100)[60:])
     cluster.brokers[1].stop(signal.SIGTERM)
     worker = spawn(f"{command} --session-timeout 6s --checkpoint-every 1h")
+    until(lambda: len(topic.read(out)) == 100, 60)  # A worker's first records are checkpointed.
     topic.send(frame(50, seed=1))
     until(lambda: len(topic.read(out)) == 150, 60)
     worker.kill()
