@@ -7,6 +7,8 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
+from llvmlite.binding import get_host_cpu_name
+
 from benchmarks import accuracy, delay, files, formats, frames, live, matrix, serving
 
 SUITES = {
@@ -42,7 +44,7 @@ if unknown := set(chosen) - set(SUITES):
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for name in chosen:
     header = matrix.HEADER if name in matrix.SUITES else HEADER
-    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    machine = f"{os.cpu_count()} cores of {get_host_cpu_name()}, Python {platform.python_version()}"
     lines = [
         f"{name}\n",
         f"{date.today()}, {machine}.\n",
