@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-kafka:  ## A Kafka broker on 127.0.0.1:9092. Needs Java 17 and Maven.
+kafka:  ## A Kafka broker on 127.0.0.1:9092. Needs Java 25 and Maven.
 	$(PYTHON) -m tools.broker
 
 bench: .venv/installed-dev  ## make bench ONLY="replay backlog"
@@ -29,7 +29,7 @@ docs: .venv/installed  ## Write docs/options.md from the code.
 	$(BIN)/python -m tools.reference
 
 lock:  ## Needs uv.
-	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile -q pyproject.toml --extra dev --universal --upgrade \
 		--no-header --no-annotate -o requirements.lock
 
 .venv/installed: pyproject.toml requirements.lock

@@ -1,10 +1,10 @@
 """Commands on files, as whole processes."""
 
 import timeit
+from compression import zstd
 from copy import deepcopy
 
 import polars as pl
-import zstandard
 from zlib_ng import gzip_ng
 
 from benchmarks.data import LARGE, for_rls, saved, share, table, ticks, with_symbols
@@ -61,7 +61,7 @@ def commands(frame, folder):
 def forms(frame, folder):
     text = (plain := saved(frame, folder / "feed.csv")).read_bytes()
     (folder / "feed.csv.gz").write_bytes(gzip_ng.compress(text, 2))
-    (folder / "feed.csv.zst").write_bytes(zstandard.compress(text))
+    (folder / "feed.csv.zst").write_bytes(zstd.compress(text))
     paths = {
         "gzip": folder / "feed.csv.gz",
         "zstd": folder / "feed.csv.zst",

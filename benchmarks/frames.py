@@ -19,7 +19,7 @@ def updating(frame, **options):
 
 def theirs(name, frame, folder, *words):
     run = peer(name, saved(frame, folder / "frame.parquet"), *words, runner=once)
-    return run and float(run.out)
+    return float(run.out)
 
 
 def frames(folder):

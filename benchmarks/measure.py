@@ -1,7 +1,6 @@
 """Clocks, and the rows that they fill."""
 
 import gc
-import os
 import subprocess
 import sys
 import timeit
@@ -10,10 +9,6 @@ from pathlib import Path
 
 OURS = [sys.executable, "-m", "online_lr"]
 PEERS = Path(__file__).with_name("peers.py")
-PYTHONS = {
-    name: os.environ.get(f"{name.upper()}_PYTHON") for name in ("polars_online", "polars_ols")
-}
-"""Of the peers that need an environment of their own."""
 REPEATS = 2
 
 
@@ -57,10 +52,8 @@ def ours(*words, output=None, piped=None):
 
 
 def peer(name, *words, piped=None, runner=best, **options):
-    """None for one that is not set up."""
-    python = next((path for own, path in PYTHONS.items() if name.startswith(own)), sys.executable)
-    command = [python, PEERS, name, *words, *(f"--{n}={value}" for n, value in options.items())]
-    return runner(command, piped, options.get("output")) if python else None
+    flags = [f"--{option}={value}" for option, value in options.items()]
+    return runner([sys.executable, PEERS, name, *words, *flags], piped, options.get("output"))
 
 
 def fastest(call):
@@ -75,8 +68,6 @@ def fastest(call):
 def versus(what, mine, name, theirs, target="≥ 2x", show="{:.2f} s".format):
     """A row whose ratio is their time over ours."""
     mine, theirs = (getattr(each, "seconds", each) for each in (mine, theirs))
-    if theirs is None:
-        return what, show(mine), f"{name}: not installed", "", target
     return what, show(mine), f"{name}: {show(theirs)}", f"{theirs / mine:.2f}x", target
 
 

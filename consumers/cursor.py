@@ -56,7 +56,7 @@ class Cursor(msgspec.Struct, frozen=True):
     numbering: Callable[[int], int] = int
     """A line's number in the file as it is stored, which may be read backwards."""
 
-    def past(self, data: bytes, lines: int) -> "Cursor":
+    def past(self, data: bytes, lines: int) -> Cursor:
         """The cursor after `data`, which holds this many lines."""
         return replace(
             self,

@@ -41,7 +41,7 @@ class LogFile:
         with tempfile.TemporaryFile() as text, open(self._stored, "rb", closefd=False) as packed:
             try:
                 shutil.copyfileobj(gzip.GzipFile(fileobj=packed), text)
-            except (EOFError, gzip.BadGzipFile, zlib.error):
+            except EOFError, gzip.BadGzipFile, zlib.error:
                 text.truncate(0)
             return self._own(os.dup(text.fileno()))
 
@@ -57,7 +57,7 @@ class LogFile:
         found = tuple(map(digest, witnesses(self.descriptor, mark.offset)))
         return found == (mark.head, mark.edge)
 
-    def is_start_of(self, other: "LogFile") -> bool:
+    def is_start_of(self, other: LogFile) -> bool:
         size = self.size
         return witnesses(self.descriptor, size) == witnesses(other.descriptor, size)
 

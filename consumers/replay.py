@@ -6,13 +6,13 @@ import stat
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
-from typing import IO, TypeAlias
+from typing import IO
 
 from consumers.cursor import Cursor, FileBlock, Mark, marks_of
 from consumers.source import BLOCK_BYTES, MAX_LINE_BYTES, Block, OtherSource, Position, Source
 from online_lr.utils.errors import UsageError
 
-Opener: TypeAlias = Callable[[Cursor, Mark | None], Iterator[tuple[FileBlock, int]]]
+type Opener = Callable[[Cursor, Mark | None], Iterator[tuple[FileBlock, int]]]
 """Gives the blocks of the file that a cursor names, from a saved mark on. With each, it says how
 far it has come in the file as that is stored, perhaps compressed."""
 

@@ -17,7 +17,7 @@ from consumers.logfile import LogFile
 
 MOST_BYSTANDERS = 100
 
-Listing = dict[Path, int]
+type Listing = dict[Path, int]
 """Files, and their inodes."""
 
 

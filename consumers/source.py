@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import RunError, UsageError
 
-Position: TypeAlias = dict[str, Any]
+type Position = dict[str, Any]
 """Plain JSON data from which a source is rebuilt. Its `kind` says which sources can take it."""
 
 BLOCK_BYTES = 4 << 20

@@ -82,7 +82,7 @@ def small_blocks(monkeypatch):
 def has_java():
     if missing := java.missing_tools():
         give_up = pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip
-        give_up(f"the Kafka tests need Java 17 and Maven; not found: {', '.join(missing)}")
+        give_up(f"the Kafka tests need Java 25 and Maven; not found: {', '.join(missing)}")
 
 
 @pytest.fixture(scope="session")

@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=9092)
     port = parser.parse_args().port
     if missing := missing_tools():
-        parser.exit(1, f"The broker needs Java 17 and Maven. Not found: {', '.join(missing)}.\n")
+        parser.exit(1, f"The broker needs Java 25 and Maven. Not found: {', '.join(missing)}.\n")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),

@@ -26,7 +26,7 @@ class Fetched:
     """The leader epoch of the last batch. By it a broker can tell that its log has been cut."""
 
     @classmethod
-    def nothing(cls, offset: int) -> "Fetched":
+    def nothing(cls, offset: int) -> Fetched:
         return cls(np.zeros(0, np.uint8), np.zeros(0, MESSAGE), offset)
 
 

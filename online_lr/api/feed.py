@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.inputs.parser import Parser
 from online_lr.pipeline import columns
 from online_lr.pipeline.accounting import Accounting, stop_at_fault, worst
-from online_lr.pipeline.model import E, Model, Place
+from online_lr.pipeline.model import Estimator, Model, Place
 from online_lr.pipeline.overlap import History, Overlap
 from online_lr.pipeline.rows import Rows
 from online_lr.schema.records import Columns, Examples
@@ -57,7 +57,7 @@ class _Piece(NamedTuple):
     examples: list[Examples]
 
 
-class Feed(Generic[E]):
+class Feed[E: Estimator]:
     """Takes one frame after another through a model, which is made at the first."""
 
     def __init__(
@@ -151,7 +151,7 @@ class Feed(Generic[E]):
         self.accounting.add(batch, faults)
 
 
-def read_whole(
+def read_whole[E: Estimator](
     frame: pl.DataFrame, saved: Checkpoint, build: Callable[[Checkpoint], E]
 ) -> tuple[Model[E], Place]:
     feed = Feed(saved, build)

@@ -24,7 +24,7 @@ def number(value: Any) -> float:
         return float(value)
     except OverflowError:
         return math.inf
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 
@@ -33,7 +33,7 @@ def _floats(values: Any) -> Floats:
         return np.where(np.ma.getmaskarray(values), math.nan, _floats(np.asarray(values)))
     try:
         return np.require(np.asarray(values, dtype=np.float64), requirements="A")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.vectorize(number, otypes=[np.float64])(np.asarray(values, dtype=object))  # type: ignore[no-any-return]
 
 

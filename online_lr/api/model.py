@@ -5,7 +5,7 @@ import os
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 from online_lr.api import tables
 from online_lr.api.feed import Feed
@@ -23,7 +23,6 @@ from online_lr.utils.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-Frame = TypeVar("Frame")
 """Of pandas or of polars."""
 
 
@@ -50,7 +49,7 @@ class Model:
         self._feed, self._saved = Feed(saved, Checkpoint.bank), saved.replace(arrays={})
         self._feed.overlap = overlap
 
-    def update(self, frame: Frame) -> Frame:
+    def update[Frame](self, frame: Frame) -> Frame:
         """Predict and then learn each row. Call it again as more arrive.
 
         The result has the columns of `--output`, and a row for each row and target, with nulls
@@ -67,13 +66,13 @@ class Model:
     def _in_the_history(self) -> int:
         return (self._feed.model or self._saved).counts.skipped.get(Reason.IN_THE_HISTORY.text, 0)
 
-    def predict(self, frame: Frame, carry_on: bool = True) -> Frame:
+    def predict[Frame](self, frame: Frame, carry_on: bool = True) -> Frame:
         """The same, but it changes nothing, and the frame need not have the target. Lags reach back
         into the rows that were learned, unless `carry_on` is false."""
         freezer = Freezer(self._checkpoint(), replace(self._saved.settings, expire=None), carry_on)
         return self._run(Feed(freezer.start, freezer.build, freezer.choose), frame)
 
-    def _run(self, feed: Feed[Any], frame: Frame) -> Frame:
+    def _run[Frame](self, feed: Feed[Any], frame: Frame) -> Frame:
         settings = self._saved.settings
         parts = feed(tables.as_polars(frame, settings), with_rows=True)
         return tables.like(frame, parts, is_aligned=not settings.join)  # type: ignore[no-any-return]

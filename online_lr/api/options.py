@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypedDict
 
-Names: TypeAlias = str | Sequence[str]
-Duration: TypeAlias = str | timedelta
+type Names = str | Sequence[str]
+type Duration = str | timedelta
 """Such as "5m"."""
 
 

@@ -133,7 +133,7 @@ class OnlineRegressor(Regressor):
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         try:
             self._put(*self._values(x))
-        except (KeyError, struct.error, OverflowError):
+        except KeyError, struct.error, OverflowError:
             self._names.check(x)
             self._x[0] = [frames.number(x.get(name)) for name in self._names.known]
         return self._predict()
@@ -149,7 +149,7 @@ class OnlineRegressor(Regressor):
                 raise KeyError
             self._put(*self._values(x))
             self._y[0] = y
-        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+        except KeyError, TypeError, ValueError, OverflowError, struct.error:
             self._widen(x)
             given = [frames.number(value) for value in x.values()]
             self._x[:] = self._arrange(list(x), np.array([given]))
@@ -274,7 +274,7 @@ class OnlineRegressor(Regressor):
         folder.write_file(Path(path), self._checkpoint())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], key: str | None = None) -> "OnlineRegressor":
+    def load(cls, path: str | os.PathLike[str], key: str | None = None) -> OnlineRegressor:
         """Read a checkpoint file, or a state folder's newest. `key` picks one of its models."""
         model = cls.__new__(cls)
         model._restore(folder.read(Path(path))[1], key)

@@ -50,7 +50,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     """The format that it was read from."""
 
     @classmethod
-    def decode(cls, data: bytes) -> "Checkpoint":
+    def decode(cls, data: bytes) -> Checkpoint:
         document = format.decode(data)
         with checking_contents():
             _, state, arrays = migrations.upgrade(document)
@@ -70,10 +70,10 @@ class Checkpoint(msgspec.Struct, frozen=True):
         state["settings"] = saved_settings(self.settings)
         return format.encode(format.Document(format.VERSION, state, arrays))
 
-    def replace(self, **changes: Any) -> "Checkpoint":
+    def replace(self, **changes: Any) -> Checkpoint:
         return msgspec.structs.replace(self, **changes)
 
-    def parts(self) -> list["Checkpoint"]:
+    def parts(self) -> list[Checkpoint]:
         """One for each target, as if that were alone."""
         if not (self.columns and self.columns.targets):
             return [self]
@@ -91,7 +91,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         ]
 
     @staticmethod
-    def whole(parts: Sequence["Checkpoint"]) -> "Checkpoint":
+    def whole(parts: Sequence[Checkpoint]) -> Checkpoint:
         """The reverse. Targets share the windows of their features, except in a join."""
         first, *others = parts
         if not (others and first.columns):
@@ -119,7 +119,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
                 bank.restore(self.arrays, len(self.keys) if self.settings.key else 1)
         return bank
 
-    def with_bank(self, bank: Bank) -> "Checkpoint":
+    def with_bank(self, bank: Bank) -> Checkpoint:
         """With other models, which have the same forecasts pending."""
         slots = np.arange(len(self.arrays["pending.prediction"]))
         kept = {

@@ -33,7 +33,7 @@ class Folder:
         return sorted(int(match[1]) for name in names if (match := _NAME.fullmatch(name)))
 
     @contextmanager
-    def locked(self) -> Iterator["Folder"]:
+    def locked(self) -> Iterator[Folder]:
         """Create the folder and hold it. The lock goes with the process, however that ends."""
         from filelock import FileLock, Timeout
 

@@ -77,7 +77,7 @@ def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise UsageError(f"{path}, line {line} is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise UsageError(f"{path} is not YAML in UTF-8, or is nested too deeply.") from None
     entries = root.value if isinstance(root, yaml.MappingNode) else []
     if not (entries and all(isinstance(key, yaml.ScalarNode) for key, _ in entries)):

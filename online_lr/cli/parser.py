@@ -3,14 +3,14 @@
 import argparse
 import re
 from dataclasses import Field, fields
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from online_lr import __version__
 from online_lr.settings import options as o
 from online_lr.settings.values import positive, whole
 from online_lr.utils.errors import UsageError, suggest
 
-Parser: TypeAlias = argparse.ArgumentParser
+type Parser = argparse.ArgumentParser
 
 _READING = (o.Task, o.Learning, o.Form, o.Checks)
 _ONLINE = (*_READING, o.Saving, o.Expiring, o.Output, o.Serving)

@@ -14,7 +14,7 @@ class Derived:
     """Each part of the expressions has a column: first the inputs, then constants, then calls."""
 
     def __init__(
-        self, inputs: Sequence[str], formula: Formula, guard: bool, leader: "Derived | None"
+        self, inputs: Sequence[str], formula: Formula, guard: bool, leader: Derived | None
     ) -> None:
         """A `leader` has the same features, and is given the same rows first."""
         self._leader, shared = leader, set(walk(*formula.needed)) if leader else set()

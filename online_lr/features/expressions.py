@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from online_lr.features.functions import FUNCTIONS
 from online_lr.schema.records import Columns, fold
@@ -26,7 +25,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 @dataclass(frozen=True)
 class Call:
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     n: Span | None = None
     """The length of its window, if it has one."""
 
@@ -38,7 +37,7 @@ class Call:
         return f"{self.function}({parts[0]}{f',{self.n}' if self.n else ''})"
 
 
-Expression: TypeAlias = str | float | Call
+type Expression = str | float | Call
 """A column's name, a constant, or an operation."""
 
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Keys:
-    _known: "pl.Enum | None"
+    _known: pl.Enum | None
 
     def __init__(self, names: Iterable[str], most: int) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
@@ -39,7 +39,7 @@ class Keys:
     def get(self, name: str) -> int | None:
         return self._numbers.get(name)
 
-    def find(self, keys: "Labels") -> Array:
+    def find(self, keys: Labels) -> Array:
         """Each key's number, or -1."""
         if len(keys) > 4 * len(self) + 256:  # Enough to pay for handing polars the whole list.
             import polars as pl
@@ -50,7 +50,7 @@ class Keys:
             return (found.fill_null(-1) if found.has_nulls() else found).to_numpy(writable=True)
         return np.array([self._numbers.get(key, -1) for key in keys.to_list()], np.int32)
 
-    def number(self, keys: "Labels") -> Array:
+    def number(self, keys: Labels) -> Array:
         """Each key's number. New keys get new ones."""
         numbers = self.latest = self.find(keys)
         if len(new := (numbers < 0).nonzero()[0]):

@@ -76,7 +76,7 @@ class Features:
         settings: Settings,
         columns: Columns,
         keys: Sequence[str] = (),
-        leader: "Features | None" = None,
+        leader: Features | None = None,
     ) -> None:
         """A `leader` is for another target, and is given the same records first."""
         leader = None if settings.join else leader  # There, the target decides the rows.

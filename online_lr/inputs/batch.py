@@ -14,7 +14,7 @@ from online_lr.utils.arrays import Array
 if TYPE_CHECKING:
     from consumers.source import Block, Position
 
-Within = Mapping[str, int]
+type Within = Mapping[str, int]
 """For messages that a position has not passed, how many of their records are done with."""
 
 
@@ -24,7 +24,7 @@ class Batch:
     columns: Columns
     dialects: dict[int, Dialect]
     """Of the recent files, as they were known when this block was read."""
-    block: "Block"
+    block: Block
     text: Callable[[int], bytes]
     """One of the block's messages, for people to read."""
     messages: Array
@@ -41,12 +41,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.messages)
 
-    def __getitem__(self, rows: slice | Array) -> "Batch":
+    def __getitem__(self, rows: slice | Array) -> Batch:
         items = None if self.items is None else self.items[rows]
         return replace(self, records=self.records[rows], messages=self.messages[rows], items=items)
 
     @property
-    def position(self) -> "Position":
+    def position(self) -> Position:
         """After these records. It may be in the middle of a message: see `within`."""
         return self.block.position(self.end)
 
@@ -56,7 +56,7 @@ class Batch:
         left = {a: before[a] for a, index in places.items() if index is None or index >= self.end}
         return left | {self.block.address(self.end): self.beyond} if self.beyond else left
 
-    def after(self, within: Within) -> "Batch":
+    def after(self, within: Within) -> Batch:
         """Without the records that are done with."""
         done = np.zeros(len(self), bool)
         for address, count in within.items():
@@ -72,7 +72,7 @@ class Batch:
             bad |= faults.any(axis=1) & (reasons == Reason.NONE)
         return int(bad.argmax()) if bad.any() else len(self)
 
-    def split(self, count: int) -> tuple["Batch", "Batch | None"]:
+    def split(self, count: int) -> tuple[Batch, Batch | None]:
         """The first `count` records, and any others."""
         if count >= len(self):
             return self, None

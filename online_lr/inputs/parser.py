@@ -30,7 +30,7 @@ MAX_TEXT_BYTES = 1000
 
 class Parser:
     def __init__(
-        self, dialect: Dialect, columns: Columns, settings: Settings, block: "Block"
+        self, dialect: Dialect, columns: Columns, settings: Settings, block: Block
     ) -> None:
         """For blocks like this one."""
         if settings.expire and not columns.time:
@@ -63,7 +63,7 @@ class Parser:
             self._trickle = Trickle(self._read, labels, self._time, self._keys, is_timed)
 
     def __call__(
-        self, block: "Block", data: Content, skip: int, dialects: dict[int, Dialect]
+        self, block: Block, data: Content, skip: int, dialects: dict[int, Dialect]
     ) -> Batch:
         """The records in `data`, the block's content in UTF-8, after its first `skip` lines."""
         if self._trickle and 0 < block.count <= FEW and not skip and isinstance(data, bytes):

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from consumers.source import Block, Source
 
@@ -26,10 +26,8 @@ DOUBT_SECONDS, REMIND_SECONDS = 5, 60
 PARSERS = 2
 """polars parses a block on many threads, but not all the time. A second block fills the gaps."""
 
-Parsed = TypeVar("Parsed", covariant=True)
 
-
-class Parses(Protocol[Parsed]):
+class Parses[Parsed](Protocol):
     """Turns blocks into calls that parse them, as `Reader` does."""
 
     doubt: str | None
@@ -46,7 +44,7 @@ class _Enough(Exception):
     """Either thread may find that no more is wanted."""
 
 
-class Prefetcher(Generic[Parsed]):
+class Prefetcher[Parsed]:
     def __init__(self, source: Source, reader: Parses[Parsed]) -> None:
         self.source, self._reader = source, reader
         self.ended = False

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -24,9 +23,9 @@ from online_lr.utils.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-Chooser: TypeAlias = Callable[[Sniffer, bool], Columns]
+type Chooser = Callable[[Sniffer, bool], Columns]
 """Settles the columns from a file's head. The flag says that no more of the head will come."""
-Parse: TypeAlias = Callable[[], Batch]
+type Parse = Callable[[], Batch]
 """Parses one block. Any thread may call it."""
 
 ENOUGH_TO_FAIL = 50
@@ -43,7 +42,7 @@ class Reader:
         dialects: dict[int, Dialect],
         live: bool,
         expected: Dialect | None = None,
-        twin_of: "Reader | None" = None,
+        twin_of: Reader | None = None,
     ) -> None:
         """`columns` and `dialects` are those that are settled already. The first file that has no
         dialect yet is `expected` to be like this one."""
@@ -83,7 +82,7 @@ class Reader:
             if held.lines >= ENOUGH_TO_FAIL:
                 yield from self._release(stream, final=True)
 
-    def twin(self) -> "Reader":
+    def twin(self) -> Reader:
         """Another that starts as this one stands, and says nothing."""
         known = self._columns, self._dialects
         return Reader(self._settings, self._choose, *known, self._live, self._expected, self)
@@ -133,7 +132,7 @@ class Reader:
                 yield self._parse(block, min(skip, block.count))
             skip = max(skip - block.count, 0)
 
-    def _decide(self, held: "_Held", final: bool) -> tuple[Columns, Dialect]:
+    def _decide(self, held: _Held, final: bool) -> tuple[Columns, Dialect]:
         first = held.blocks[0]
         before = self._dialects[max(self._dialects)] if self._dialects else self._expected
         try:

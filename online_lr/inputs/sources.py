@@ -57,15 +57,13 @@ class Input:
             if takers and settings.asks_for(name):
                 raise UsageError(f"{spell(name)} is for {' and '.join(takers)}, not {self.kind}.")
 
-    def open(
-        self, settings: Settings, position: Position | None, reader: "Reader | None"
-    ) -> Source:
+    def open(self, settings: Settings, position: Position | None, reader: Reader | None) -> Source:
         """The `reader` that will parse it can tell which columns are used, and records' times."""
         return SOURCES[self.kind].open(self, settings, position, reader)
 
 
 def _replay(
-    given: Input, settings: Settings, position: Position | None, reader: "Reader | None"
+    given: Input, settings: Settings, position: Position | None, reader: Reader | None
 ) -> Source:
     from online_lr.inputs.files.opener import Opener
 
@@ -77,9 +75,7 @@ def _replay(
     )
 
 
-def _tail(
-    given: Input, settings: Settings, position: Position | None, _: "Reader | None"
-) -> Source:
+def _tail(given: Input, settings: Settings, position: Position | None, _: Reader | None) -> Source:
     if settings.start not in ("earliest", "latest"):
         raise UsageError("For a file, --start is earliest or latest.")
     if (settings.encoding or "").startswith(("utf-16", "utf-32")):
@@ -88,7 +84,7 @@ def _tail(
 
 
 def _kafka(
-    given: Input, settings: Settings, position: Position | None, reader: "Reader | None"
+    given: Input, settings: Settings, position: Position | None, reader: Reader | None
 ) -> Source:
     from consumers.kafka import start, topic
     from consumers.kafka.subscription import Subscription
@@ -105,7 +101,7 @@ def _kafka(
 
 @dataclass(frozen=True)
 class SourceKind:
-    open: Callable[[Input, Settings, Position | None, "Reader | None"], Source]
+    open: Callable[[Input, Settings, Position | None, Reader | None], Source]
     is_live: bool
     position: str
     """The `kind` of its positions."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 FEW = 40
 REMEMBERED = 1 << 17
-Judge = Callable[[dict[str, pl.Series], Array], pl.Series | None]
+type Judge = Callable[[dict[str, pl.Series], Array], pl.Series | None]
 """The parser's way from texts to keys, which gives each record that it rejects a reason."""
 
 _NUMBERS = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?,)*")
@@ -60,7 +60,7 @@ class Trickle:
         if self._dialect.format == "table":
             self._numbers, self._texts = map(self._dialect.places, (cells.values, cells.texts))
 
-    def __call__(self, block: "Block", data: bytes) -> tuple[Records, Array | None]:
+    def __call__(self, block: Block, data: bytes) -> tuple[Records, Array | None]:
         """The records, and each one's message where one may have several."""
         values, texts, owners = self._read(data, block.count)
         for name in self._cells.fields:
@@ -75,7 +75,7 @@ class Trickle:
             raise Doubt
         records = Records(values, np.zeros(len(values), np.uint8))
         if self._labels:
-            verdicts = [*map(self._verdict, *(texts[name] for name in self._labels))]
+            verdicts = [*map(self._verdict, *(texts[name] for name in self._labels), strict=True)]
             records.reasons[:] = [reason for _, reason in verdicts]
             if verdicts[0][0] is not None:
                 records.keys = Labels([key for key, _ in verdicts])

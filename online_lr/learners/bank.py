@@ -308,7 +308,7 @@ class Bank:
         self.scores[[name for name in fields(self.scores) if name not in kept]] = 0
         self._memory.pending["baseline"] = np.nan
 
-    def only(self, key: int, settings: Settings) -> "Bank":
+    def only(self, key: int, settings: Settings) -> Bank:
         """A bank with a copy of one key's model."""
         bank = Bank(settings, self.width)
         bank.keys, rows = 1, [key, self._capacity + key]
@@ -319,7 +319,7 @@ class Bank:
         )
         return bank
 
-    def like(self, settings: Settings) -> "Bank":
+    def like(self, settings: Settings) -> Bank:
         """An empty bank for the same columns."""
         return Bank(settings, self.width, self._lags, self._anchor)
 
@@ -329,8 +329,8 @@ class Bank:
         )
 
     def warm_started(
-        self, bank: "Bank", fit: LeastSquares, sources: Sequence[int] | None = None
-    ) -> "Bank":
+        self, bank: Bank, fit: LeastSquares, sources: Sequence[int] | None = None
+    ) -> Bank:
         """Give a new `bank` this one's scores and guard, and start its learner from `fit`. Its
         features are these `sources` among this bank's."""
         bank.reserve(self.keys, slots := len(self._memory.pending))
@@ -355,7 +355,7 @@ class Bank:
         bank.learner.warm_start(under("learner.", views), fit, views)
         return bank
 
-    def widened(self, values: Sequence[float]) -> "Bank":
+    def widened(self, values: Sequence[float]) -> Bank:
         """This bank with more features, as if they had had these `values` so far."""
         wider, d = Bank(self.settings, self.width + len(values), self._lags), self.width
         wider.reserve(self.keys)
@@ -375,7 +375,7 @@ class Bank:
                 wider.learner.add_feature(under("learner.", new), feature, value)
         return wider
 
-    def merged(self) -> "Bank":
+    def merged(self) -> Bank:
         """One model that has learned the records of all this bank's, which forget nothing."""
         used = self.models["learned"] > 0
         whole = self.only(int(used.argmax()), self.settings)

@@ -27,7 +27,7 @@ class LeastSquares:
     """The centred sums of products are RᵀDR. These are R, unit upper triangular, and D."""
 
     @classmethod
-    def of(cls, weight: Floats, mass: Floats, means: Floats, products: Floats) -> "LeastSquares":
+    def of(cls, weight: Floats, mass: Floats, means: Floats, products: Floats) -> LeastSquares:
         """From the centred sums of products."""
         (keys, size), rest, squares = means.shape, products.copy(), products.diagonal(0, 1, 2)
         factor, pivots = np.zeros((keys, size - 1, size)), np.zeros((keys, size))
@@ -45,7 +45,7 @@ class LeastSquares:
         return cls(theta, weight, mass, means, squares, factor, pivots)
 
     @classmethod
-    def guess(cls, theta: Theta, x: Floats) -> "LeastSquares":
+    def guess(cls, theta: Theta, x: Floats) -> LeastSquares:
         """With no records behind it. It is centred on the features `x`."""
         (keys, d), slopes = x.shape, theta.coefficients
         means = np.c_[x, theta.intercept + (slopes * x).sum(axis=1)]
@@ -62,7 +62,7 @@ class LeastSquares:
         np.einsum("kii->ki", products)[:] = self.squares
         return np.asarray(products)
 
-    def only(self, features: Sequence[int]) -> "LeastSquares":
+    def only(self, features: Sequence[int]) -> LeastSquares:
         """The fit of the same records on these features."""
         kept = [*features, -1]
         return self.of(

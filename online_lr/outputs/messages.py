@@ -27,7 +27,7 @@ class Messages:
     @classmethod
     def of(
         cls, values: bytes, starts: Array, sizes: Array, keys: Sequence[bytes | None], which: Array
-    ) -> "Messages":
+    ) -> Messages:
         """Message i is `values[starts[i]:][:sizes[i]]`, with the key `keys[which[i]]`."""
         by_key, lengths = np.zeros(len(keys), ROW), np.array([len(key or b"") for key in keys])
         by_key["hash"] = [NO_KEY if key is None else _hash(key) for key in keys]
@@ -38,7 +38,7 @@ class Messages:
         return cls(values, b"".join(filter(None, keys)), rows)
 
     @classmethod
-    def of_lines(cls, text: bytes, keys: pl.Series | bytes | None) -> "Messages":
+    def of_lines(cls, text: bytes, keys: pl.Series | bytes | None) -> Messages:
         """A message for each line. They have a key each, or all the same one."""
         _, starts, sizes = spans(text)
         if not isinstance(keys, pl.Series):
@@ -55,10 +55,10 @@ class Messages:
             key = None if key_size == NO_KEY else self.keys[key_at : key_at + key_size]
             yield key, self.values[at : at + size]
 
-    def only(self, indices: Array) -> "Messages":
+    def only(self, indices: Array) -> Messages:
         return replace(self, rows=self.rows.take(indices))
 
-    def in_parts(self, size: int | None) -> Iterator["Messages"]:
+    def in_parts(self, size: int | None) -> Iterator[Messages]:
         size = size or len(self) + 1
         return (replace(self, rows=self.rows[at : at + size]) for at in range(0, len(self), size))
 

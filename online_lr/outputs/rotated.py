@@ -18,7 +18,7 @@ class Rotated:
         self._file, self._length, self._later = file, length, later
 
     @classmethod
-    def find(cls, path: Path, saved: Written) -> "Rotated | None":
+    def find(cls, path: Path, saved: Written) -> Rotated | None:
         """The file beside `path` that begins with what was saved, and those after it."""
         stem, found = path.name.partition(".")[0], []
         for other in set(path.parent.iterdir()) - {path}:

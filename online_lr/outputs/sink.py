@@ -25,7 +25,7 @@ class Sink:
     is_stale = False
     """An old file in its place stays whole until a record has come."""
 
-    def write(self, rows: "Table") -> None:
+    def write(self, rows: Table) -> None:
         raise NotImplementedError
 
     def reopen(self) -> bool:

@@ -31,7 +31,7 @@ class Table:
         self._make, self.names, self.plain = make, names, plain
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Table":
+    def of(cls, frame: pl.DataFrame) -> Table:
         return cls(lambda: frame, frame.columns, None)
 
     @cached_property
@@ -41,7 +41,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame if self.plain is None else self.plain)
 
-    def beside(self, columns: Mapping[str, Any], epochs: Array) -> "Table":
+    def beside(self, columns: Mapping[str, Any], epochs: Array) -> Table:
         """With the columns that say where the rows' messages are, for JSON."""
         plain = None
         if self.plain is not None:

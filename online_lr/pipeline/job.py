@@ -44,10 +44,10 @@ class Run(Protocol):
 
     def health(self) -> Health: ...
 
-    def loops(self) -> "Mapping[str, Loop[Any]]":
+    def loops(self) -> Mapping[str, Loop[Any]]:
         """By the part of the feed that each learns."""
 
-    def models(self) -> "Sequence[Model[Any]]":
+    def models(self) -> Sequence[Model[Any]]:
         """No two have a key in common."""
 
     def whole_result(self) -> Result[OnlineModel]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from online_lr.outputs.table import Table
 from online_lr.pipeline.accounting import Accounting, rejects, stop_at_fault, worst
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Health, Job, Notifier
-from online_lr.pipeline.model import E, Model, Place, together
+from online_lr.pipeline.model import Estimator, Model, Place, together
 from online_lr.pipeline.overlap import History, Overlap
 from online_lr.pipeline.recent import Recent
 from online_lr.pipeline.rows import Rows
@@ -29,7 +29,7 @@ from online_lr.schema.records import Examples
 from online_lr.schema.results import Result
 
 
-class Loop(Generic[E]):
+class Loop[E: Estimator]:
     def __init__(
         self,
         job: Job,
@@ -185,7 +185,7 @@ class Loop(Generic[E]):
     def dialects(self) -> dict[int, Dialect]:
         return (self._saved if self._last is None else self._last).dialects
 
-    def loops(self) -> dict[str, "Loop[E]"]:
+    def loops(self) -> dict[str, Loop[E]]:
         return {"": self}
 
     def models(self) -> list[Model[E]]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -35,10 +35,7 @@ class Estimator(Protocol):
     def save(self, slots: Array) -> dict[str, Array]: ...
 
 
-E = TypeVar("E", bound=Estimator)
-
-
-class Target(Generic[E]):
+class Target[E: Estimator]:
     """One target's features, its estimator with the scores, and its counts."""
 
     def __init__(self, saved: Checkpoint, estimator: E, leader: Features | None) -> None:
@@ -87,7 +84,7 @@ class Target(Generic[E]):
         return Checkpoint(self.settings, self.columns, self.features.keys, counts, arrays=arrays)
 
 
-class Model(Generic[E]):
+class Model[E: Estimator]:
     """Its targets share the records, the keys and the features. Each ends as it would alone."""
 
     def __init__(self, saved: Checkpoint, build: Callable[[Checkpoint], E]) -> None:
@@ -167,13 +164,13 @@ def together(models: Sequence[Model[Any]], key: str | None = None) -> Result[Any
     )
 
 
-Place: TypeAlias = dict[str, Any]
+type Place = dict[str, Any]
 """The fields of a checkpoint that a model knows nothing of."""
 
 
 class ReadWhole(Protocol):
     """Runs a model over all of some data."""
 
-    def __call__(
+    def __call__[E: Estimator](
         self, saved: Checkpoint, build: Callable[[Checkpoint], E], /
     ) -> tuple[Model[E], Place]: ...

@@ -20,7 +20,7 @@ from online_lr.pipeline import columns
 from online_lr.pipeline.checkpointer import Checkpointer
 from online_lr.pipeline.job import Job
 from online_lr.pipeline.loop import Loop
-from online_lr.pipeline.model import E, Model, Place
+from online_lr.pipeline.model import Estimator, Model, Place
 from online_lr.settings import Settings
 from online_lr.utils.errors import RunError, UsageError, plural
 from online_lr.utils.files import same_file
@@ -41,7 +41,7 @@ class Store:
 
 
 @contextmanager
-def session(
+def session[E: Estimator](
     job: Job,
     saved: Checkpoint,
     build: Callable[[Checkpoint], E],
@@ -82,7 +82,7 @@ def session(
         yield loop
 
 
-def read_whole(
+def read_whole[E: Estimator](
     job: Job,
     saved: Checkpoint,
     build: Callable[[Checkpoint], E],

@@ -37,7 +37,7 @@ class Subscription:
     ping: str | None
 
     @classmethod
-    def of(cls, url: str, sends: list[str], headers: list[str], ping: str | None) -> "Subscription":
+    def of(cls, url: str, sends: list[str], headers: list[str], ping: str | None) -> Subscription:
         """`${NAME}` stands for a variable, so that no key need be on the command line."""
         try:
             url, sends, headers = expanded(url), [*map(expanded, sends)], [*map(expanded, headers)]

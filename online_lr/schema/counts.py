@@ -80,7 +80,7 @@ class Counts(msgspec.Struct):
         for flag, reason in reasons.items():
             self.skip(reason.text, by_flag[flag])
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         both = Counts(self.records + other.records, self.learned + other.learned, self.skipped)
         for reason, count in other.skipped.items():
             both.skip(reason, count)

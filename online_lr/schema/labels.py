@@ -29,5 +29,5 @@ class Labels:
     def __len__(self) -> int:
         return len(self._cells)
 
-    def __getitem__(self, rows: slice | Array) -> "Labels":
+    def __getitem__(self, rows: slice | Array) -> Labels:
         return Labels(self.series[rows])

@@ -1,7 +1,7 @@
 """A model takes `Records`, which its features turn into `Examples` for its learner."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from online_lr.schema.labels import Labels
 
 
-HistoryEnds: TypeAlias = dict[str, tuple[int, int]]
+type HistoryEnds = dict[str, tuple[int, int]]
 """For each symbol, the last time that was learned from files, and how many records had it."""
 
 
@@ -40,7 +40,7 @@ class Columns(msgspec.Struct, frozen=True):
     targets: list[str] = []
     """Where there are several. `target` is then the first."""
 
-    def each(self) -> "list[Columns]":
+    def each(self) -> list[Columns]:
         """For each target alone."""
         return [msgspec.structs.replace(self, target=t, targets=[]) for t in self.targets] or [self]
 
@@ -59,8 +59,8 @@ class Records:
     """What is wrong with each record as a whole."""
     faults: Array | None = None
     """What is wrong with each of the values, unless nothing is."""
-    keys: "Labels | None" = None
-    stamps: "Labels | None" = None
+    keys: Labels | None = None
+    stamps: Labels | None = None
     """The times, as the feed spells them."""
     times: Array | None = None
     """Microseconds since 1970, if the run is timed."""
@@ -68,7 +68,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.reasons)
 
-    def __getitem__(self, rows: slice | Array) -> "Records":
+    def __getitem__(self, rows: slice | Array) -> Records:
         return replace(
             self, **{n: part[rows] for n, part in vars(self).items() if part is not None}
         )

@@ -6,7 +6,7 @@ result is None by default, and is left out.
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -94,11 +94,7 @@ class FittedModel(ModelResult, frozen=True, kw_only=True):
     without_influential: WithoutFew | None = None
 
 
-M = TypeVar("M", bound=ModelResult, covariant=True)
-V = TypeVar("V", bound=Value)
-
-
-class Result(Value, Generic[M], frozen=True, kw_only=True):
+class Result[M: ModelResult](Value, frozen=True, kw_only=True):
     records: int
     learned: int
     skipped: dict[str, int]
@@ -110,7 +106,7 @@ class Result(Value, Generic[M], frozen=True, kw_only=True):
     """The counts of each, where there are several. Those above are the first one's."""
 
     @staticmethod
-    def of(counts: Counts, target: str | None, models: Sequence[M], learner: str) -> "Result[M]":
+    def of(counts: Counts, target: str | None, models: Sequence[M], learner: str) -> Result[M]:
         totals: dict[str, Any] = asdict(counts) | {"skipped": dict(sorted(counts.skipped.items()))}
         ordered = sorted(models, key=lambda model: model.key or "")
         return Result(
@@ -234,7 +230,7 @@ class PredictedFile(Value, frozen=True):
     mae: float
     baseline_rmse: float
     mean_rmse: float
-    targets: "dict[str, PredictedFile] | None" = None
+    targets: dict[str, PredictedFile] | None = None
     """The figures of each, where there are several. Those above are the first one's."""
 
 
@@ -326,15 +322,12 @@ class RolledBack(Inspected, frozen=True, kw_only=True):
     skip: bool
 
 
-def extended(value: Value, kind: type[V], **more: Any) -> V:
+def extended[V: Value](value: Value, kind: type[V], **more: Any) -> V:
     """`value` as its subclass `kind`, which has `more` fields."""
     return kind(**asdict(value) | more)
 
 
-R = TypeVar("R", bound=Result[Any])
-
-
-def combined(results: Sequence[R]) -> R:
+def combined[R: Result[Any]](results: Sequence[R]) -> R:
     """From one result for each target."""
     if len(results) == 1:
         return results[0]
@@ -372,7 +365,7 @@ def last_move(target: str) -> str:
     return f"last move of {target}"
 
 
-def tabulate(
+def tabulate[V: Value](
     kind: type[V], columns: Columns, theta: Theta, others: Mapping[str, Array | list[Any]]
 ) -> list[V]:
     """A `kind` for each row of `theta`. Its `others` fields come as a column each.

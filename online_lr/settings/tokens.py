@@ -13,7 +13,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from online_lr.utils import web
 from online_lr.utils.errors import UsageError, needing
 
-Fetch = Callable[[], tuple[str, float]]
+type Fetch = Callable[[], tuple[str, float]]
 """Gets a token, and says for how many seconds it holds."""
 
 

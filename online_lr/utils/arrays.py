@@ -3,15 +3,15 @@
 import math
 import mmap
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Arrays: TypeAlias = Mapping[str, Array]
-Struct: TypeAlias = Any
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Arrays = Mapping[str, Array]
+type Struct = Any
 """One element of a structured array, as compiled code sees it."""
 
 LARGEST = 1e30

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
-from typing import Any, TypeVar, cast
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 
 class Deferred:
@@ -27,16 +25,16 @@ class Deferred:
         return self.made(*arguments)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A piece of a kernel. Only compiled code can call it."""
     return cast(F, Deferred(lambda compiler: compiler.inline(function)))
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """A compiled function that Python calls. It releases the GIL, and checks no bounds."""
     return cast(F, Deferred(lambda compiler: compiler.kernel(function)))
 
 
-def table_kernel(function: F) -> F:
+def table_kernel[F: Callable[..., Any]](function: F) -> F:
     """A kernel that only reads its last argument, a table. One compilation serves every layout."""
     return cast(F, Deferred(lambda compiler: compiler.table_kernel(function)))

@@ -40,7 +40,7 @@ class Rings:
             larger[:used] = rows[:used]
             self.pool = self.pool._replace(rows=larger)
 
-    def only(self, keys: Array) -> "Rings":
+    def only(self, keys: Array) -> Rings:
         """A copy of these keys' rings, numbered from 0, each with room for one more row."""
         rings, rows, _, most = self.pool
         copy, own = Rings(0, most), rings.take(keys)

@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.process_cpu_count() or 1, 8)
 LONGEST_KEPT = 15
 
 
@@ -38,7 +37,7 @@ class Background:
             self.wait()
 
 
-class Rationed(Generic[T]):
+class Rationed[T]:
     """A costly value that many may ask for. Making it takes about a hundredth of the time."""
 
     def __init__(self, make: Callable[[], T], seconds: float = 0.0) -> None:
@@ -55,7 +54,7 @@ class Rationed(Generic[T]):
             return self._value
 
 
-def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:
+def in_parallel[T](calls: Sequence[Callable[[], T]]) -> list[T]:
     """Their results. This thread takes part, so calls may themselves use this."""
     if len(calls) < 2:
         return [call() for call in calls]
@@ -68,7 +67,7 @@ def in_parallel(calls: Sequence[Callable[[], T]]) -> list[T]:
     return [first, *(own[at] if at in own else each.result() for at, each in enumerate(helped))]
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def ahead[T](items: Iterator[T]) -> Iterator[T]:
     """The same items. Each is made on another thread while the one before is used."""
     with ThreadPoolExecutor(1, "ahead") as pool:
         coming = pool.submit(lambda: list(islice(items, 1)))

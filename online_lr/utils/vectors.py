@@ -5,13 +5,13 @@ rounded as a lone float would be, so the bits are the same on any processor, wha
 The functions named here are defined, and described, in `intrinsics`.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from online_lr.utils.jit import Deferred
 
-Vector: TypeAlias = Any
+type Vector = Any
 LANES = 8
 VECTOR = ("f8", (LANES,))
 """The type of a field that holds one."""

@@ -73,5 +73,5 @@ class Service:
             raise NoAnswer(f"{self} answers with the status {status}")
         try:
             return status, json.loads(data)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return status, None

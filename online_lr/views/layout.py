@@ -16,7 +16,7 @@ MOST_KEYS = 20
 MOST_TERMS = 30
 MOST_COLUMNS = 3
 
-Parts = Iterator[RenderableType]
+type Parts = Iterator[RenderableType]
 
 
 def line(text: str, style: str = "") -> Text:

@@ -32,7 +32,7 @@ from online_lr.views.layout import (
 from online_lr.views.words import number
 
 
-def models(result: Result[ModelResult], keys: int = 0, recent: bool = False) -> Parts:
+def models[M: ModelResult](result: Result[M], keys: int = 0, recent: bool = False) -> Parts:
     """θ and the errors: in full for one model, and a row each for some of so many `keys`."""
     if result.is_keyed:
         yield from _many(result, keys * len(result.targets or "1") or len(result.models), recent)
@@ -103,7 +103,7 @@ def _theta(model: ModelResult) -> RenderableType:
     )
 
 
-def _many(result: Result[ModelResult], keys: int, recent: bool) -> Parts:
+def _many[M: ModelResult](result: Result[M], keys: int, recent: bool) -> Parts:
     shown, rows = result.busiest(MOST_KEYS), []
     every_name = list({name: None for model in shown for name in model.coefficients})
     names = every_name[:MOST_COLUMNS]

@@ -34,7 +34,7 @@ class Prediction(Value, frozen=True):
     """Why there is no prediction."""
     flag: str | None = None
     """`outlier` where the features are so far out that the guard would hold the record back."""
-    targets: "dict[str, Prediction] | None" = None
+    targets: dict[str, Prediction] | None = None
     """Each target's, where there are several. The fields above are the first one's."""
 
 
@@ -99,7 +99,7 @@ class Question:
             steps, x, reasons = target.features.peek(values, keys, self._times[chosen])
             target.estimator.peek(steps, x)
             said = (steps[name].tolist() for name in ("prediction", "margin", "experience", "flag"))
-            by_target.append(list(map(_answer, *said, reasons.tolist())))
+            by_target.append(list(map(_answer, *said, reasons.tolist(), strict=True)))
         if len(by_target) == 1:
             return by_target[0]
         return [

@@ -1,8 +1,11 @@
 """A file as people really save it gives the clean file's θ, or a message that names the cause."""
 
+import bz2
 import gzip
 import json
+import lzma
 import shlex
+from compression import zstd
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -10,7 +13,6 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-import zstandard
 
 from online_lr.inputs.files import workbook
 from tests.support import DATA, frame, index, needs_data, theta
@@ -142,7 +144,7 @@ def test_each_form_reads_as_the_clean_file(cli, expected, form):
     ("data", "options"),
     [
         (gzip.compress(CLEAN.encode()), ""),
-        (zstandard.compress(FORMS["newest first"].encode()), ""),
+        (zstd.compress(FORMS["newest first"].encode()), ""),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (FORMS["decimal commas, quoted"].encode("cp1252"), "--encoding cp1252"),
         (CLEAN.partition("\n")[2].encode(), "--columns date,open,close"),
@@ -153,6 +155,19 @@ def test_each_form_reads_as_the_clean_file(cli, expected, form):
 def test_compressed_files_and_those_that_need_an_option(cli, expected, data, options):
     Path("feed").write_bytes(data)
     assert cli(f"replay feed {TASK} {options}") == expected
+
+
+@pytest.mark.parametrize("codec", [gzip, zstd, bz2, lzma], ids=lambda codec: codec.__name__)
+def test_streams_that_were_joined_are_read_whole_or_refused(cli, expected, codec):
+    first, second = (codec.compress(part.encode()) for part in (CLEAN[:30], CLEAN[30:]))
+    padding = b"" if codec is zstd else bytes(4)
+    Path("feed").write_bytes(first + padding + second + padding)
+    assert cli(f"replay feed {TASK}") == expected
+    for at in (0, len(second) // 2):
+        for rest in (b"?" * 8 + second[at + 8 :], second[at : at + 1]):
+            Path("feed").write_bytes(first + second[:at] + rest)
+            if codec is not zstd or at == 0 or len(rest) == 1:  # These frames have no checksum.
+                assert "damaged or cut short" in cli.fails(f"replay feed {TASK}")
 
 
 @pytest.mark.parametrize("rows", [ROWS, ROWS[::-1]])

@@ -38,7 +38,7 @@ class Judged:
 
     def of(self, key: int) -> dict[str, Any]:
         """By their names in a result."""
-        errors = map(Errors, self._rmse[key].tolist(), self._mae[key].tolist())
+        errors = map(Errors, self._rmse[key].tolist(), self._mae[key].tolist(), strict=True)
         return {
             "headline": self._headlines[key],
             "verdicts": [self._against_baseline[key], self._against_levels[key]],

@@ -29,18 +29,18 @@ class Tally(NamedTuple):
     """From each baseline's prediction to the online one, and to the target."""
 
     @classmethod
-    def empty(cls, keys: int, periods: int, contenders: int, baselines: int) -> "Tally":
+    def empty(cls, keys: int, periods: int, contenders: int, baselines: int) -> Tally:
         shapes = (4,), (contenders,), (contenders,), (baselines, 7)
         return cls(*(np.zeros((keys, periods, *shape)) for shape in shapes))
 
-    def periods(self, which: slice) -> "Tally":
+    def periods(self, which: slice) -> Tally:
         return Tally(*(each[:, which] for each in self))
 
-    def pooled(self) -> "Tally":
+    def pooled(self) -> Tally:
         """As if all the records had one key."""
         return Tally(*(each.sum(axis=0, keepdims=True) for each in self))
 
-    def by_period(self) -> "Tally":
+    def by_period(self) -> Tally:
         """Pooled, and with each period as a key of its own."""
         return Tally(*(each.swapaxes(0, 1) for each in self.pooled()))
 

@@ -63,7 +63,7 @@ class Problem:
 
     def cost(self, theta: Floats, gradient: Floats) -> Floats:
         mean_square = self._variance + (theta * (gradient - self.pull)).sum(axis=1)
-        return 0.5 * self.weight * np.maximum(mean_square, 0)  # type: ignore[no-any-return]
+        return 0.5 * self.weight * np.maximum(mean_square, 0)
 
     def is_solved(self, gradient: Floats) -> bool:
         return bool((np.square(gradient).sum(axis=1) <= self._enough**2).all())

@@ -34,7 +34,7 @@ class Fit:
     descent: Descent | None = None
 
     @classmethod
-    def exact(cls, how: Settings, solution: Solution) -> "Fit":
+    def exact(cls, how: Settings, solution: Solution) -> Fit:
         return cls(how, solution, solution.intercept, np.ascontiguousarray(solution.slopes))
 
     def predict(self, keys: Array, x: Floats) -> Floats:

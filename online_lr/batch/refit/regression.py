@@ -30,7 +30,7 @@ class Regression:
             halvings[fitted] = self.moments.add(steps[fitted], x[fitted].T)
             self.spool.add(x.T, {name: steps[name] for name in self._kept} | {"halvings": halvings})
 
-    def latest(self, window: Span, spool: Spool) -> "Regression":
+    def latest(self, window: Span, spool: Spool) -> Regression:
         """Of only each key's last records, which go to another `spool`."""
         inner, totals = Regression(self._settings, self._width, spool), self.moments.totals
         inner.moments.reserve(self.moments.keys)

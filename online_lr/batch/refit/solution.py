@@ -44,7 +44,7 @@ class Solution(NamedTuple):
     """For each value, the terms of its fit to the features before it."""
 
     @staticmethod
-    def blank(keys: int, width: int) -> "Solution":
+    def blank(keys: int, width: int) -> Solution:
         rows, tables = np.zeros((4, keys, width + 1)), np.zeros((3, keys, width + 1, width + 1))
         return Solution(np.zeros(keys, np.int64), *np.zeros((2, keys)), *rows, *tables)
 

@@ -1,22 +1,24 @@
 """Files that are compressed or packed, known by their first bytes."""
 
 import bz2
+import io
 import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from io import BytesIO
-from itertools import islice
+from compression import zstd
+from itertools import chain, islice
 from typing import IO, Any
 
-import zstandard
 from zlib_ng import gzip_ng, zlib_ng
 
 from consumers.source import BLOCK_BYTES
 from online_lr.settings import Settings
 from online_lr.utils.errors import UsageError, listed, needing
 
-DAMAGE: Any = (EOFError, zlib_ng.error, gzip_ng.BadGzipFile, zstandard.ZstdError, lzma.LZMAError)
+type Unpacker = Callable[[IO[bytes], Settings], Iterator[bytes]]
+PADDING = b"\0"
+DAMAGE: Any = (EOFError, zlib_ng.error, gzip_ng.BadGzipFile, zstd.ZstdError, lzma.LZMAError)
 
 
 def _pieces(stream: Any) -> Iterator[bytes]:
@@ -29,20 +31,37 @@ def _pieces(stream: Any) -> Iterator[bytes]:
         raise EOFError(error) from None
 
 
-def _zstd(file: IO[bytes], _: Settings) -> Iterator[bytes]:
-    """Frame by frame, since zstandard's own reader takes a file that is cut short for whole."""
-    frame, text = zstandard.ZstdDecompressor().decompressobj(), bytearray()
-    for data in iter(lambda: file.read(1 << 13), b""):  # So little cannot unpack to over 270 MB.
-        while data:
-            frame = zstandard.ZstdDecompressor().decompressobj() if frame.eof else frame
-            text += frame.decompress(data)
-            data = frame.unused_data
-        if len(text) >= BLOCK_BYTES:
-            yield from _pieces(BytesIO(text))
-            text.clear()
-    if not frame.eof:
-        raise EOFError("it ends in the middle of a frame")
-    yield bytes(text)
+class _Streams(io.RawIOBase):
+    """The bz2 or xz streams of a file, one after another. Python's own readers take damage at the
+    start of a later stream for the end of the file."""
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._file, self._decompressor, self._stream = file, decompressor, decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        text, stream = b"", self._stream
+        while not text:
+            data = b""
+            if stream.eof:
+                rest = chain([stream.unused_data], iter(self._read, b""))
+                if not (data := next(filter(None, (each.lstrip(PADDING) for each in rest)), b"")):
+                    return 0
+                stream = self._stream = self._decompressor()
+            elif stream.needs_input and not (data := self._read()):
+                raise EOFError("it ends in the middle of a stream")
+            text = stream.decompress(data, len(buffer))
+        buffer[: len(text)] = text
+        return len(text)
+
+    def _read(self) -> bytes:
+        return self._file.read(io.DEFAULT_BUFFER_SIZE)
+
+
+def _streams(decompressor: Callable[[], Any]) -> Unpacker:
+    return lambda file, _: _pieces(io.BufferedReader(_Streams(file, decompressor)))
 
 
 def _workbook(file: IO[bytes], settings: Settings) -> Iterator[bytes]:
@@ -74,11 +93,11 @@ def _avro(file: IO[bytes], _: Settings) -> Iterator[bytes]:
         raise EOFError(error) from None
 
 
-UNPACKERS: dict[bytes, Callable[[IO[bytes], Settings], Iterator[bytes]]] = {
+UNPACKERS: dict[bytes, Unpacker] = {
     b"\x1f\x8b": lambda file, _: _pieces(gzip_ng.open(file)),
-    b"\x28\xb5\x2f\xfd": _zstd,
-    **{b"BZh%d1AY&SY" % n: lambda file, _: _pieces(bz2.BZ2File(file)) for n in range(1, 10)},
-    b"\xfd7zXZ\0": lambda file, _: _pieces(lzma.open(file)),  # noqa: SIM115
+    b"\x28\xb5\x2f\xfd": lambda file, _: _pieces(zstd.open(file)),
+    **{b"BZh%d1AY&SY" % n: _streams(bz2.BZ2Decompressor) for n in range(1, 10)},
+    b"\xfd7zXZ\0": _streams(lzma.LZMADecompressor),
     b"PK\x03\x04": _zip,
     b"\xd0\xcf\x11\xe0": _workbook,
     b"Obj\x01": _avro,

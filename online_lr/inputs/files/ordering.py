@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO, TypeAlias
+from typing import IO
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from online_lr.inputs.formats.sniffer import Sniffer
 from online_lr.schema.dialect import Undecided
 from online_lr.settings import Settings
 
-Reordered: TypeAlias = tuple[Iterator[bytes], Callable[[int], int]]
+type Reordered = tuple[Iterator[bytes], Callable[[int], int]]
 """The lines, and each one's number as it was."""
 
 

@@ -73,7 +73,7 @@ class CellReader:
         self.may_be_plain = bool(is_ordinary and (self.typed or is_plain_table))
         """Whether numbers in it can be just what they look like."""
 
-    def __call__(self, block: "Block", data: Content, skip: int) -> Cells:
+    def __call__(self, block: Block, data: Content, skip: int) -> Cells:
         """`data` is the block's content, in UTF-8. Its first `skip` lines are no records."""
         fields = {name: _as_text(block.field(name)) for name in self.fields}
         if self._arrays:
@@ -192,7 +192,7 @@ def _lines(data: Content) -> list[bytes]:
     return data.split(b"\n")[:-1] if isinstance(data, bytes) else data.lines(np.arange(data.count))
 
 
-def _pick(block: "Block", data: Content, rows: Array) -> pl.Series | pl.DataFrame:
+def _pick(block: Block, data: Content, rows: Array) -> pl.Series | pl.DataFrame:
     """Some of a block's records, as its format's `parse_lenient` takes them."""
     if isinstance(data, pl.DataFrame):
         return data[rows]

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from online_lr.schema.counts import Reason
 
-Path: TypeAlias = tuple[str | int, ...]
+type Path = tuple[str | int, ...]
 
 MAX_DEPTH = 32
 MAX_ITEMS = 100

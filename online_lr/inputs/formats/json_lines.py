@@ -109,7 +109,7 @@ def _names(
 
 
 def parse_fast(
-    data: "bytes | Decoded",
+    data: bytes | Decoded,
     count: int,
     dialect: Dialect,
     values: Sequence[str],
@@ -165,7 +165,7 @@ def _read(data: bytes, count: int, schema: dict[str, Any]) -> pl.DataFrame:
 def _is_sound(line: bytes) -> bool:
     try:
         _check(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return line.startswith(b"{")
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from online_lr.settings import Settings
 from online_lr.utils.arrays import Array
 from online_lr.utils.errors import UsageError, listed
 
-Steps: TypeAlias = tuple[str, ...]
+type Steps = tuple[str, ...]
 
 EACH = "*"
 _OF_EVENTS = re.compile(r"(?i)data|payload|.*(trade|tick|event|result|record|item|row|message)s?")

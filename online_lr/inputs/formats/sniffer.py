@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import compress, takewhile
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from online_lr.utils.errors import UsageError, shorten
 if TYPE_CHECKING:
     from online_lr.inputs.schemas.decoder import Decoded
 
-Content: TypeAlias = "bytes | pl.DataFrame | Decoded"
+type Content = bytes | pl.DataFrame | Decoded
 
 HEAD_LINES = 2000
 HEAD_BYTES = 1 << 20

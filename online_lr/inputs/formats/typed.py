@@ -103,7 +103,7 @@ class Typed:
         not fit the types has no records, or where each is a record, one with no values."""
         try:
             levels = [list(map(self._decode, messages))]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             levels = [list(map(self._alone, messages))]
         parents: list[Any] = [np.arange(len(messages))]
         for enter in self._entries:

@@ -34,9 +34,7 @@ class Codec:
     def encode(self, record: dict[str, Any]) -> bytes:
         return msgspec.json.encode(record)
 
-    def framed(
-        self, buffer: Array, starts: Array, sizes: Array
-    ) -> list[tuple["Codec", Array, int]]:
+    def framed(self, buffer: Array, starts: Array, sizes: Array) -> list[tuple[Codec, Array, int]]:
         """What follows a schema's id: groups of messages, each with its codec and the number of
         bytes before their bodies."""
         return [(self, np.arange(len(starts)), 0)]
@@ -80,7 +78,7 @@ class Schema:
         return Codec()
 
     @classmethod
-    def read(cls, name: str) -> "Schema":
+    def read(cls, name: str) -> Schema:
         """From a file. `FILE#NAME` chooses a Protobuf message."""
         path, _, message = (name, "", "") if os.path.exists(name) else name.rpartition("#")
         try:

@@ -68,7 +68,7 @@ class Decoded:
             spans = self._buffer, self._starts[rows] + before, self._sizes[rows] - before
             try:
                 found = codec.columns(*spans, [*values, *texts])
-            except (ValueError, pl.exceptions.PolarsError):
+            except ValueError, pl.exceptions.PolarsError:
                 found = None
             if found:
                 cells, read = found[0], rows[found[1]]
@@ -94,7 +94,7 @@ def _text(cells: pl.Series) -> pl.Series:
 
 
 class Decoder:
-    def __init__(self, registry: "Registry | None", plain: Codec) -> None:
+    def __init__(self, registry: Registry | None, plain: Codec) -> None:
         """`plain` is for the messages that are not framed."""
         self.registry, self._plain = registry, plain
         self._codecs: dict[int, Codec] = {}
@@ -102,7 +102,7 @@ class Decoder:
         self._unknown = Counter[int]()
 
     @classmethod
-    def of(cls, settings: Settings) -> "Decoder | None":
+    def of(cls, settings: Settings) -> Decoder | None:
         if not (settings.schema or settings.schema_registry):
             return None
         plain = compiled(Schema.read(settings.schema), settings.schema) if settings.schema else None
@@ -176,7 +176,7 @@ class Decoder:
             self.registry.close()
 
 
-def open_registry(settings: Settings) -> "Registry | None":
+def open_registry(settings: Settings) -> Registry | None:
     if not settings.schema_registry:
         return None
     from online_lr.inputs.schemas.registry import Registry

@@ -40,7 +40,7 @@ class Protobuf(Codec):
         self._others: dict[tuple[int, ...], Protobuf] = {}
 
     @classmethod
-    def of(cls, schema: Schema) -> "Protobuf":
+    def of(cls, schema: Schema) -> Protobuf:
         """A file's message is the one that is named, or else the one that no other contains."""
         messages = dict(describe(schema).message_types_by_name)
         inner = {
@@ -74,7 +74,7 @@ class Protobuf(Codec):
             left = left[~alike]
         return groups
 
-    def _other(self, indexes: tuple[int, ...]) -> "Protobuf | None":
+    def _other(self, indexes: tuple[int, ...]) -> Protobuf | None:
         if indexes not in self._others:
             level = list(self._descriptor.file.message_types_by_name.values())
             for index in indexes:

@@ -92,7 +92,7 @@ class Table(Value, frozen=True):
     total: int
 
 
-Sheet = tuple[Standings, str, str]
+type Sheet = tuple[Standings, str, str]
 """With its target where there are several, and the name of its model where that has no key."""
 
 
