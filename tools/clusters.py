@@ -55,8 +55,8 @@ class ThreeBrokers(ExitStack):
     @contextmanager
     def quota(self, user: str, bytes_a_second: int) -> Iterator[None]:
         """Of what a user may send to each broker."""
-        tool = java(_LIGHT, "-cp", f"{fetched('kafka')}/*", "kafka.admin.ConfigCommand", "--alter")
-        command = [*tool, "--bootstrap-server", self.address, "--user", user]
+        tool = java(_LIGHT, "-cp", f"{fetched('kafka')}/*", "org.apache.kafka.tools.ConfigCommand")
+        command = [*tool, "--alter", "--bootstrap-server", self.address, "--user", user]
         rate = f"--add-config=producer_byte_rate={bytes_a_second}"
         subprocess.run([*command, rate], check=True, capture_output=True)
         try:
