@@ -67,6 +67,14 @@ class Contender:
             self.listen(time.perf_counter() + 0.5)
         self.sent, self.seen, self.cpu = [], [], 0.0
 
+    def catch_up(self):
+        """One that has fallen behind must not work on into the next one's turn."""
+        before = cpu_seconds(self.process)
+        while len(self.seen) < len(self.sent):
+            assert self.process.poll() is None
+            self.listen(time.perf_counter() + 0.05)
+        self.cpu += cpu_seconds(self.process) - before
+
     def feed(self, count, rate):
         """One thread sends each record on time, and reads the lines of output in between."""
         start, before = time.perf_counter(), cpu_seconds(self.process)
@@ -94,8 +102,7 @@ def measure(entries, rate, idles=False, copies=1):
             each.warm_up()
         for each in contenders * (SECONDS // copies):
             each.feed(rate, rate)
-        for each in contenders:
-            each.listen(time.perf_counter() + 0.1)
+            each.catch_up()
         found, kinds = [], len(entries) // copies
         for twins in (contenders[at::kinds] for at in range(kinds)):
             waits = 1000 * np.concatenate([np.array(each.seen) - each.sent for each in twins])
