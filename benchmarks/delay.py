@@ -173,8 +173,8 @@ def kafka(folder):
 def group(folder):
     """Six partitions and 20 symbols, to a reader of committed data."""
     with Broker(folder) as broker:
-        for rate in (100, 1000):
-            create(broker, topic := f"ticks{rate}", 6), create(broker, out := f"out{rate}")
+        for turn, rate in enumerate((1000, 1000, 100, 1000)):
+            create(broker, topic := f"ticks{turn}", 6), create(broker, out := f"out{turn}")
             options = {
                 "bootstrap.servers": broker.address,
                 "group.id": "reader",
@@ -188,7 +188,8 @@ def group(folder):
                     process, producer(broker, **{"linger.ms": 0}), topic, reader, rate
                 )
             reader.close()
-            yield alone(f"A group, {rate:,} a second", str(delays), "< 250 ms")
+            if turn > 1:  # The first two are for the broker's own compiler.
+                yield alone(f"A group, {rate:,} a second", str(delays), "< 250 ms")
 
 
 def _committed(process, sender, topic, reader, rate):
@@ -214,5 +215,6 @@ def _committed(process, sender, topic, reader, rate):
         send(line)
         listen(start + number / rate)
     busy = (cpu_seconds(process) - before) / SECONDS
-    listen(time.perf_counter() + 2)
+    while sent.keys() - seen.keys():
+        listen(time.perf_counter() + 0.1)
     return Delays(*np.percentile([1000 * (seen[at] - sent[at]) for at in sent], [50, 99]), busy)
