@@ -154,7 +154,7 @@ def _add_switch(section: Any, name: str, default: bool, help: str) -> None:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
+        if wrong := re.search(r"invalid choice: '(.*?)'.* \(choose from (.*)\)", message):
             choices = re.findall("[a-z]+", wrong[2])
             message = f"There is no {wrong[1]!r}. {suggest(wrong[1], choices)}"
         raise UsageError(f"{message[0].upper()}{message[1:].rstrip('.')} (see {self.prog} --help).")
