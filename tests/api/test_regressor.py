@@ -20,6 +20,12 @@ def test_passes_rivers_checks(learner):
     assert ran > 15
 
 
+def test_rivers_measure_of_memory_leaves_out_the_compiler():
+    model = preprocessing.MinMaxScaler() | OnlineRegressor()
+    model.learn_one({"a": 1.0}, 2.0)
+    assert 1000 < model._raw_memory_usage < 100_000
+
+
 def test_works_in_a_river_pipeline_and_its_evaluation():
     def score(model):
         return evaluate.progressive_val_score(datasets.TrumpApproval(), model, metrics.MAE()).get()
