@@ -23,8 +23,6 @@ from online_lr.utils.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-"""Of pandas or of polars."""
-
 
 class Model:
     """What `online-lr replay` does, for pandas and polars frames. The keywords are its options.

@@ -220,9 +220,9 @@ class Bank:
             from online_lr.utils.compiler import entry_point
 
             _entry_points[key] = entry_point(kernel, module, *arguments)
-        call = partial(_entry_points[key], module, *arguments, x)
+        entry, bound = _entry_points[key], (module, *arguments, x)
         # river measures a model by walking its objects. A function keeps that walk out of numba.
-        return lambda: call()
+        return lambda: entry(*bound)
 
     @np.errstate(all="ignore")
     def theta(self, views: Arrays) -> tuple[Theta, Theta]:
